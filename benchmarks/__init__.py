@@ -1,0 +1,1 @@
+"""Benchmarks: each module is one command. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""One folder and one process each. No service imports another."""

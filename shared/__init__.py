@@ -1,0 +1,1 @@
+"""The library that all services are built on."""

@@ -1,0 +1,1 @@
+"""gpuweave shares Kubernetes GPUs by the fraction."""

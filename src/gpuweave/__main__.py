@@ -1,0 +1,3 @@
+from gpuweave.cli.main import main
+
+main()

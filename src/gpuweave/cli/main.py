@@ -1,0 +1,27 @@
+"""The entry point. Each command's module loads only when that command runs."""
+
+import sys
+
+from cyclopts import App
+
+from gpuweave.shared.errors import GpuweaveError
+
+_COMMANDS = {
+    "demo": "Start a sandbox, run a mixed workload on it, check the result and stop.",
+    "serve": "Run one service, with settings from GPUWEAVE_* variables.",
+    "top": "Show every card and who holds it.",
+    "explain": "Say why a pod waits, node by node.",
+    "request": "Send one request on the bus and print the reply.",
+    "simulate": "Place a list of pods on a list of nodes, with no cluster.",
+    "sandbox": "Run a real control plane with simulated GPU nodes on this machine.",
+}
+
+
+def main() -> None:
+    app = App(name="gpuweave", help="Shares Kubernetes GPUs by the fraction.")
+    for name, summary in _COMMANDS.items():
+        app.command(f"gpuweave.cli.{name}:{name}", name=name, help=summary)
+    try:
+        app()
+    except GpuweaveError as error:
+        sys.exit(f"gpuweave: {error}")

@@ -1,0 +1,3 @@
+# Dense FP16 TFLOPS of card models that the built-in table lacks, or that you rate otherwise.
+# A name matches by whole words, in any case. Example: {"RTX 5080": 112.6}
+cardModels: {}

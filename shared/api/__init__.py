@@ -1,0 +1,1 @@
+"""Structs: custom resources, bus messages, and the Kubernetes fields that we read."""

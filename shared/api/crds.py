@@ -1,0 +1,95 @@
+"""CustomResourceDefinitions, generated from the structs."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
+from gpuweave.shared.api.meta import Kind, KubeObject
+
+Schema = dict[str, Any]
+
+
+def definitions() -> list[Schema]:
+    return [
+        _definition(
+            "GPUNode",
+            GPU_NODES,
+            GpuNode,
+            [
+                ("Model", "string", ".spec.gpus[0].model"),
+                ("MiB", "integer", ".spec.gpus[0].vramMiB"),
+            ],
+        ),
+    ]
+
+
+def _definition(
+    name: str, kind: Kind, struct: type[KubeObject], columns: Sequence[tuple[str, str, str]]
+) -> Schema:
+    group, version = kind.api_version.split("/")
+    (root,), components = msgspec.json.schema_components([struct], ref_template="{name}")
+    schema = _structural(root, components)
+    schema["description"] = inspect.getdoc(struct)
+    schema["properties"] |= {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }
+    del schema["required"]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{kind.plural}.{group}",
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Cluster",
+            "names": {"kind": name, "plural": kind.plural, "categories": ["gpuweave"]},
+            "versions": [
+                {
+                    "name": version,
+                    "served": True,
+                    "storage": True,
+                    "schema": {"openAPIV3Schema": schema},
+                    "additionalPrinterColumns": [
+                        {"name": title, "type": type_, "jsonPath": path}
+                        for title, type_, path in (
+                            *columns,
+                            ("Age", "date", ".metadata.creationTimestamp"),
+                        )
+                    ],
+                }
+            ],
+        },
+    }
+
+
+def _structural(schema: Schema, components: Schema) -> Schema:
+    """JSON Schema as the API server takes it: no references, no unions, no null."""
+    schema = dict(schema)
+    if "$ref" in schema:
+        target = components[schema.pop("$ref")]
+        schema = {**{k: v for k, v in target.items() if k != "description"}, **schema}
+    if "anyOf" in schema:
+        options = [option for option in schema.pop("anyOf") if option != {"type": "null"}]
+        if len(options) == 1:
+            return _structural(options[0] | schema, components)
+        schema["x-kubernetes-int-or-string"] = True
+    schema.pop("title", None)
+    if schema.get("default", ...) in (None, ()):
+        del schema["default"]
+    if schema.get("required") == []:
+        del schema["required"]
+    if "properties" in schema:
+        schema["properties"] = {
+            name: _structural(child, components) for name, child in schema["properties"].items()
+        }
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(schema.get(keyword), dict):
+            schema[keyword] = _structural(schema[keyword], components)
+    return schema

@@ -1,0 +1,37 @@
+"""What a holder was given, and how a pod's containers learn of it."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, field
+
+from gpuweave.shared.api.meta import Record
+
+VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+MEMORY_FRACTION = "GPUWEAVE_MEMORY_FRACTION"
+MEMORY_LIMIT = "CUDA_DEVICE_MEMORY_LIMIT"
+COMPUTE_LIMIT = "CUDA_DEVICE_SM_LIMIT"
+
+# Admission points each of these at its annotation, and the Binding fills them all in.
+GRANT_VARIABLES = (VISIBLE_DEVICES, MEMORY_FRACTION, MEMORY_LIMIT, COMPUTE_LIMIT)
+
+_Amount = Annotated[int, Meta(ge=0, le=1 << 32)]
+
+
+class Slice(Record, frozen=True):
+    """Part of one card: whole MiB, and thousandths of its compute."""
+
+    uuid: str
+    vram_mib: _Amount = field(name="vramMiB")
+    compute_milli: _Amount
+    containers: tuple[str, ...] = ()
+
+
+def encode_grant(slices: Iterable[Slice]) -> str:
+    return msgspec.json.encode(tuple(slices)).decode()
+
+
+def decode_grant(text: str) -> tuple[Slice, ...]:
+    """Raises ValueError if `text` is not a grant."""
+    return msgspec.json.decode(text, type=tuple[Slice, ...])

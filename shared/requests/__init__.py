@@ -1,0 +1,1 @@
+"""Reads a pod into a GPU request, one module a dialect. Pure."""

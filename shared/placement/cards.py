@@ -1,0 +1,86 @@
+"""What a request takes from a card, and which cards have room for it."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuweave.shared.api.card_models import model_matches
+from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.machine import CardKind, Machine
+
+NEVER = 1 << 40
+
+
+class Need(NamedTuple):
+    vram_mib: int
+    compute_milli: int
+
+
+def wants_model(request: GpuRequest, kind: CardKind) -> bool:
+    return not request.models or any(model_matches(name, kind.model) for name in request.models)
+
+
+def compute_milli(gflops: int, kind: CardKind) -> int:
+    return -(-gflops * WHOLE_CARD // kind.gflops)
+
+
+@lru_cache(maxsize=16384)
+def need_on(request: GpuRequest, kind: CardKind) -> Need | None:
+    """Shares round down, absolute amounts round up, and nothing positive becomes zero.
+
+    None if this kind of card cannot serve the request whatever its size.
+    """
+    if not wants_model(request, kind) or (request.gflops and not kind.gflops):
+        return None
+    compute = compute_milli(request.gflops, kind) if request.gflops else request.share_milli
+    return Need(request.vram_mib or max(1, kind.vram_mib * compute // WHOLE_CARD), compute)
+
+
+def needs_by_kind(fleet: Fleet, request: GpuRequest) -> tuple[Ints, Ints]:
+    """Memory and compute, indexed by kind. NEVER where the kind cannot serve."""
+    needs = [(kind and need_on(request, kind)) or (NEVER, NEVER) for kind in fleet.kinds]
+    vram, compute = np.array(needs, np.int64).T
+    return vram, compute
+
+
+def cards_with_room(fleet: Fleet, request: GpuRequest) -> Mask:
+    """Indexed [card position, row]."""
+    vram, compute = needs_by_kind(fleet, request)
+    kinds = fleet.card_kind
+    return (fleet.card_vram >= vram.take(kinds)) & (fleet.card_compute >= compute.take(kinds))
+
+
+def enough_of_one_model(fleet: Fleet, cards: Mask, count: int) -> Mask:
+    """The nodes on which `count` of the marked cards are of one model."""
+    if count == 1:
+        return np.asarray(cards.any(axis=0))
+    enough: Mask = cards.sum(axis=0) >= count
+    for row in np.flatnonzero(enough & fleet.by_machine("mixed", _has_mixed_models)).tolist():
+        machine = fleet.at(row)[1]
+        models = [card.kind.model for card in machine.cards]
+        marked = [model for model, mark in zip(models, cards[:, row], strict=False) if mark]
+        enough[row] = max(map(marked.count, marked)) >= count
+    return enough
+
+
+def card_choices(node: NodeState, request: GpuRequest) -> list[list[int]]:
+    """Positions of the node's cards with room: one list for each model that has enough of them."""
+    if node.machine is None or node.other_owner:
+        return []
+    by_model: dict[str, list[int]] = {}
+    for position, card in enumerate(node.machine.cards):
+        need = need_on(request, card.kind)
+        if (
+            need is not None
+            and card.healthy
+            and node.free_vram[position] >= need.vram_mib
+            and node.free_compute[position] >= need.compute_milli
+        ):
+            by_model.setdefault(card.kind.model, []).append(position)
+    return [positions for positions in by_model.values() if len(positions) >= request.count]
+
+
+def _has_mixed_models(machine: Machine) -> bool:
+    return len({card.kind.model for card in machine.cards}) > 1

@@ -1,0 +1,220 @@
+"""Every node and its holders, with the free amounts laid out as arrays, one row a node.
+
+A node's totals are derived again from its holders on each change, never counted up and down.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuweave.shared.api.names import NATIVE_GPU
+from gpuweave.shared.api.request import WHOLE_CARD
+from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.machine import CardKind, Machine
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_MEMO_SIZE = 1024
+
+
+class NodeState:
+    """One node. `machine` is None while it has holders but no Node object."""
+
+    def __init__(self, name: str, row: int) -> None:
+        self.name = name
+        self.row = row
+        self.machine: Machine | None = None
+        self.holders: dict[str, Holder] = {}
+        self.closed = False
+        self.used: dict[str, int] = {}
+        self.free_vram: list[int] = []
+        """By the card's position in `machine.cards`. Negative on an overfilled card."""
+        self.free_compute: list[int] = []
+        self.other_owner = ""
+        """Why the cards are not ours to grant, if they are not."""
+
+    def derive(self) -> None:
+        cards = self.machine.cards if self.machine else ()
+        vram = {card.uuid: card.kind.vram_mib for card in cards}
+        compute = dict.fromkeys(vram, WHOLE_CARD)
+        used: dict[str, int] = {}
+        other_owner = ""
+        for holder in self.holders.values():
+            for name, amount in holder.resources.items():
+                used[name] = used.get(name, 0) + amount
+            for part in holder.slices:
+                if part.uuid in vram:
+                    vram[part.uuid] -= part.vram_mib
+                    compute[part.uuid] -= part.compute_milli
+            if holder.grant_unreadable:
+                other_owner = f"the grant of pod {holder.namespace}/{holder.name} cannot be read"
+        if used.get(NATIVE_GPU):
+            other_owner = f"a pod holds a card as {NATIVE_GPU}"
+        if self.machine and self.machine.allocatable.get(NATIVE_GPU):
+            other_owner = f"a device plugin advertises {NATIVE_GPU}"
+        self.used = used
+        self.free_vram = list(vram.values())
+        self.free_compute = list(compute.values())
+        self.other_owner = other_owner
+
+
+class Fleet:
+    """All arrays have `size` rows. A row with no machine is never `open`."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, NodeState] = {}
+        self.holders: dict[str, Holder] = {}
+        self.rows: list[NodeState | None] = []
+        self.size = 0
+        self.version = 0
+        """Grows with every change. `stamp` has the version of each row's last one."""
+        self.machines_version = 0
+        self.stamp: Ints = np.zeros(0, np.int64)
+        self.machine_stamp: Ints = np.zeros(0, np.int64)
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.open: Mask = np.zeros(0, np.bool_)
+        """Present, ready and not closed."""
+        self.kinds: list[CardKind | None] = [None]
+        """Kind 0 stands for no card, or one that cannot be granted."""
+        self.card_kind: Ints = np.zeros((0, 0), np.int64)
+        """Like the next two, indexed [card position, row]."""
+        self.card_vram: Ints = np.zeros((0, 0), np.int64)
+        self.card_compute: Ints = np.zeros((0, 0), np.int64)
+        self._kind_ids: dict[CardKind, int] = {}
+        self._free: dict[str, Ints] = {}
+        self._spare_rows: list[int] = []
+        self._memo: dict[Hashable, tuple[int, NDArray[Any]]] = {}
+
+    def machines(self) -> Iterator[tuple[NodeState, Machine]]:
+        return ((node, node.machine) for node in self.nodes.values() if node.machine)
+
+    def at(self, row: int) -> tuple[NodeState, Machine]:
+        """The node in a `present` row."""
+        node = self.rows[row]
+        assert node is not None and node.machine is not None
+        return node, node.machine
+
+    def set_machine(self, name: str, machine: Machine | None) -> bool:
+        """Adds, changes or removes a node. Its holders stay. Says whether anything changed."""
+        node = self.nodes.get(name)
+        if machine == (node.machine if node else None):
+            return False
+        node = self._node(name)
+        node.machine = machine
+        cards = len(machine.cards) if machine else 0
+        if cards > len(self.card_kind):
+            self._resize(self.size, cards)
+        self.machines_version = self.machine_stamp[node.row] = self.version + 1
+        self._changed(node)
+        return True
+
+    def set_closed(self, name: str, closed: bool) -> None:
+        node = self._node(name)
+        node.closed = closed
+        self._changed(node)
+
+    def add(self, holder: Holder) -> None:
+        """Adds a holder, or replaces the one with its id."""
+        old = self.holders.get(holder.id)
+        if old is not None and old.node != holder.node:
+            self.remove(old.id)
+        node = self._node(holder.node)
+        self.holders[holder.id] = node.holders[holder.id] = holder
+        self._changed(node)
+
+    def remove(self, holder_id: str) -> Holder | None:
+        holder = self.holders.pop(holder_id, None)
+        if holder is not None:
+            node = self.nodes[holder.node]
+            del node.holders[holder_id]
+            self._changed(node)
+        return holder
+
+    def free(self, resource: str) -> Ints:
+        """What is left of a resource on each node."""
+        column = self._free.get(resource)
+        if column is None:
+            column = np.zeros(self.size, np.int64)
+            for node, machine in self.machines():
+                column[node.row] = _left(node, machine, resource)
+            # Pods may name any resource, but only those that nodes have are worth keeping current.
+            if column.any():
+                self._free[resource] = column
+        return column
+
+    def by_machine(
+        self, key: Hashable, compute: Callable[[Machine], Any], dtype: DTypeLike = np.bool_
+    ) -> NDArray[Any]:
+        """`compute` of each machine, remembered under `key` until that machine changes.
+
+        The array is shared: do not write to it.
+        """
+        seen, column = self._memo.pop(key, (0, None))
+        if column is None or len(column) != self.size:
+            seen, column = 0, np.zeros(self.size, dtype)
+        if seen != self.machines_version:
+            for row in np.flatnonzero(self.machine_stamp > seen).tolist():
+                node = self.rows[row]
+                column[row] = compute(node.machine) if node and node.machine else 0
+        self._memo[key] = self.machines_version, column
+        if len(self._memo) > _MEMO_SIZE:
+            del self._memo[next(iter(self._memo))]
+        return column
+
+    def _node(self, name: str) -> NodeState:
+        node = self.nodes.get(name)
+        if node is None:
+            if not self._spare_rows:
+                self._resize(self.size + max(8, self.size // 8), len(self.card_kind))
+            node = self.nodes[name] = NodeState(name, self._spare_rows.pop())
+            self.rows[node.row] = node
+        return node
+
+    def _resize(self, size: int, cards: int) -> None:
+        more = size - self.size
+        self._spare_rows.extend(reversed(range(self.size, size)))
+        self.rows.extend([None] * more)
+        self.size = size
+        self.stamp = np.pad(self.stamp, (0, more))
+        self.machine_stamp = np.pad(self.machine_stamp, (0, more))
+        self.present = np.pad(self.present, (0, more))
+        self.open = np.pad(self.open, (0, more))
+        self.card_kind, self.card_vram, self.card_compute = (
+            np.pad(table, ((0, cards - len(table)), (0, more)))
+            for table in (self.card_kind, self.card_vram, self.card_compute)
+        )
+        self._free.clear()
+
+    def _changed(self, node: NodeState) -> None:
+        node.derive()
+        row, machine = node.row, node.machine
+        self.version += 1
+        self.stamp[row] = self.version
+        self.present[row] = machine is not None
+        self.open[row] = machine is not None and machine.ready and not node.closed
+        for resource, column in self._free.items():
+            column[row] = _left(node, machine, resource) if machine else 0
+        cards = machine.cards if machine else ()
+        padding = [0] * (len(self.card_kind) - len(cards))
+        kinds = [self._kind_id(c.kind) if c.healthy and not node.other_owner else 0 for c in cards]
+        self.card_kind[:, row] = kinds + padding
+        self.card_vram[:, row] = node.free_vram + padding
+        self.card_compute[:, row] = node.free_compute + padding
+        if machine is None and not node.holders and not node.closed:
+            del self.nodes[node.name]
+            self.rows[row] = None
+            self._spare_rows.append(row)
+
+    def _kind_id(self, kind: CardKind) -> int:
+        if kind not in self._kind_ids:
+            self._kind_ids[kind] = len(self.kinds)
+            self.kinds.append(kind)
+        return self._kind_ids[kind]
+
+
+def _left(node: NodeState, machine: Machine, resource: str) -> int:
+    return machine.allocatable.get(resource, 0) - node.used.get(resource, 0)

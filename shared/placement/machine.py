@@ -1,0 +1,57 @@
+"""A node as placement sees it: what it is, apart from who runs on it."""
+
+from msgspec import Struct
+
+from gpuweave.shared.api.card_models import ModelTable
+from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
+from gpuweave.shared.api.node import Node, Taint
+from gpuweave.shared.api.quantity import resource_amount
+
+
+class CardKind(Struct, frozen=True, gc=False, cache_hash=True):
+    model: str
+    vram_mib: int
+    gflops: int = 0
+    """0 where the model's compute is unknown."""
+
+
+class Card(Struct, frozen=True, gc=False):
+    uuid: str
+    index: int
+    kind: CardKind
+    healthy: bool = True
+    link: int | str | None = None
+    numa: int | None = None
+
+
+class Machine(Struct, frozen=True, gc=False):
+    name: str
+    allocatable: dict[str, int]
+    """CPU in thousandths, all else in units."""
+    cards: tuple[Card, ...] = ()
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+
+
+def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable) -> Machine:
+    specs = sorted(gpu_node.spec.gpus, key=lambda spec: spec.index) if gpu_node else []
+    return Machine(
+        name=node.metadata.name,
+        allocatable={
+            name: resource_amount(name, quantity)
+            for name, quantity in node.status.allocatable.items()
+        },
+        cards=tuple(_card(spec, table) for spec in specs),
+        labels=node.metadata.labels,
+        taints=node.spec.taints,
+        ready=all(c.status == "True" for c in node.status.conditions if c.type == "Ready"),
+        cordoned=node.spec.unschedulable,
+    )
+
+
+def _card(spec: CardSpec, table: ModelTable) -> Card:
+    tflops = spec.tflops or table.tflops(spec.model) or 0
+    kind = CardKind(spec.model, spec.vram_mib, round(tflops * 1000))
+    return Card(spec.uuid, spec.index, kind, spec.healthy, spec.link, spec.numa)

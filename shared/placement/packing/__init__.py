@@ -1,0 +1,1 @@
+"""Policies: which of the nodes and cards that fit is the best."""

@@ -1,0 +1,1 @@
+"""Placement rules: one small plugin each. `registry` lists them."""

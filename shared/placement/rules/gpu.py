@@ -1,0 +1,206 @@
+"""Enough cards of one model, each with room for the request."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuweave.shared.api.reasons import Cause, Miss
+from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
+from gpuweave.shared.placement.cards import (
+    NEVER,
+    Need,
+    cards_with_room,
+    enough_of_one_model,
+    need_on,
+    needs_by_kind,
+    wants_model,
+)
+from gpuweave.shared.placement.demand import Demand
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
+from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.rules.check import Check, Shortfall
+
+
+def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
+    return None if demand.gpu is None else _Cards(fleet, demand.gpu)
+
+
+class _Cards(NamedTuple):
+    fleet: Fleet
+    request: GpuRequest
+
+    def passes(self) -> Mask:
+        return self._enough(cards_with_room(self.fleet, self.request))
+
+    def shortfalls(self) -> Iterable[Shortfall]:
+        """Each node gets the first cause that applies, from the coarsest to the finest."""
+        fleet, request = self
+        kinds = fleet.card_kind
+        vram, compute = needs_by_kind(fleet, request)
+        wanted = np.array([bool(kind and wants_model(request, kind)) for kind in fleet.kinds])
+        sizes = np.array([kind.vram_mib if kind else 0 for kind in fleet.kinds])
+        serves = (vram < NEVER)[kinds]
+        has_healthy = fleet.by_machine("cards", lambda m: any(card.healthy for card in m.cards))
+        too_small = ~self._enough(((vram <= sizes) & (compute <= WHOLE_CARD))[kinds])
+        left = fleet.present.copy()
+
+        def stage(
+            cause: Cause,
+            phrase: str,
+            passed: Mask,
+            describe: Callable[[GpuRequest, NodeState, Machine], Miss],
+            gap: Floats | None = None,
+        ) -> Shortfall:
+            failed = left & ~passed
+            left[failed] = False
+            return Shortfall(
+                cause,
+                phrase,
+                failed if gap is None else failed * gap,
+                failed if gap is None else failed & too_small,
+                lambda node, machine: describe(request, node, machine),
+            )
+
+        yield stage(Cause.NO_CARDS, "without a healthy card", has_healthy, _no_cards)
+        yield stage(Cause.OTHER_OWNER, "not ours to share", _some(kinds > 0), _other_owner)
+        yield stage(Cause.GPU_MODEL, "of another GPU model", _some(wanted[kinds]), _other_model)
+        yield stage(Cause.UNKNOWN_TFLOPS, "of unknown TFLOPS", _some(serves), _unknown_tflops)
+        yield stage(Cause.GPU_COUNT, "with too few cards", self._enough(serves), _too_few)
+        yield stage(
+            Cause.GPU_MEMORY,
+            "short of GPU memory",
+            self._enough(fleet.card_vram >= vram[kinds]),
+            _short_of_memory,
+            self._gap(fleet.card_vram, vram[kinds]),
+        )
+        yield stage(
+            Cause.GPU_COMPUTE,
+            "short of GPU compute",
+            self.passes(),
+            _short_of_compute,
+            self._gap(fleet.card_compute, compute[kinds]),
+        )
+
+    def _enough(self, cards: Mask) -> Mask:
+        return enough_of_one_model(self.fleet, cards, self.request.count)
+
+    def _gap(self, free: Ints, need: Ints) -> Floats:
+        """The missing part of the request, on each node's best cards. Never quite 0."""
+        missing = np.sort(np.clip(1 - free / np.maximum(need, 1), 0, 1), axis=0)
+        gap: Floats = missing[: self.request.count].sum(axis=0) / self.request.count
+        return np.maximum(gap, 1e-9)
+
+
+def _some(cards: Mask) -> Mask:
+    return np.asarray(cards.any(axis=0))
+
+
+def _models(machine: Machine) -> str:
+    return ", ".join(sorted({card.kind.model for card in machine.cards if card.healthy}))
+
+
+def _no_cards(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    if machine.cards:
+        return Miss(cause=Cause.NO_CARDS, message="no card is healthy", fix="repair the cards")
+    return Miss(cause=Cause.NO_CARDS, message="no GPUNode lists a card", fix="use a GPU node")
+
+
+def _other_owner(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    fix = "stop the node's device plugin and let such pods end"
+    return Miss(cause=Cause.OTHER_OWNER, message=node.other_owner, fix=fix)
+
+
+def _other_model(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    message = f"requested {' or '.join(request.models)}, the node has {_models(machine)}"
+    return Miss(cause=Cause.GPU_MODEL, message=message, fix="add the node's model to gpu-model")
+
+
+def _unknown_tflops(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    return Miss(
+        cause=Cause.UNKNOWN_TFLOPS,
+        message=f"the TFLOPS of {_models(machine)} are not known",
+        fix="add the model to the chart's cardModels, or ask for a share or memory",
+    )
+
+
+def _serving(request: GpuRequest, machine: Machine) -> list[list[tuple[int, Need]]]:
+    """The cards that could serve the request, with its need on each, by model."""
+    by_model: dict[str, list[tuple[int, Need]]] = {}
+    for position, card in enumerate(machine.cards):
+        if card.healthy and (need := need_on(request, card.kind)):
+            by_model.setdefault(card.kind.model, []).append((position, need))
+    return list(by_model.values())
+
+
+def _too_few(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    most = max(map(len, _serving(request, machine)))
+    return Miss(
+        cause=Cause.GPU_COUNT,
+        message=f"requested {request.count} cards of one model, the node has {most}",
+        fix=f"set gpu-count to at most {most}",
+        requested=request.count,
+        capacity=most,
+        unit="cards",
+    )
+
+
+def _deciding_card(
+    request: GpuRequest, machine: Machine, lack: Callable[[int, Need], int]
+) -> tuple[int, Need]:
+    """The last of the `count` cards that come nearest: once it has room, the request fits."""
+    return min(
+        (
+            sorted(cards, key=lambda card: lack(*card))[request.count - 1]
+            for cards in _serving(request, machine)
+            if len(cards) >= request.count
+        ),
+        key=lambda card: lack(*card),
+    )
+
+
+def _short_of_memory(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    free = node.free_vram
+    at, need = _deciding_card(request, machine, lambda at, need: need.vram_mib - free[at])
+    card = machine.cards[at]
+    figures = need.vram_mib, free[at], card.kind.vram_mib
+    return _short(Cause.GPU_MEMORY, "GPU memory", "MiB", request.count, card.index, *figures)
+
+
+def _short_of_compute(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    def lack(at: int, need: Need) -> int:
+        if need.vram_mib > node.free_vram[at]:
+            return NEVER
+        return need.compute_milli - node.free_compute[at]
+
+    at, need = _deciding_card(request, machine, lack)
+    figures = need.compute_milli, node.free_compute[at], WHOLE_CARD
+    index = machine.cards[at].index
+    return _short(Cause.GPU_COMPUTE, "GPU compute", "thousandths", request.count, index, *figures)
+
+
+def _short(
+    cause: Cause, what: str, unit: str, count: int, card: int, need: int, free: int, capacity: int
+) -> Miss:
+    each = f" on each of {count} cards" if count > 1 else ""
+    fixes = []
+    if need <= capacity:
+        fixes.append(
+            f"free {need - free} {unit} on card {card}"
+            if count == 1
+            else f"free up to {need - free} {unit}{each}"
+        )
+    if free > 0:
+        fixes.append(f"ask for at most {free} {unit}")
+    return Miss(
+        cause=cause,
+        message=(
+            f"{what}: requested {need} {unit}{each}, "
+            f"used {capacity - free} of {capacity} {unit} on card {card}"
+        ),
+        fix=", or ".join(fixes) or "use a larger card",
+        requested=need,
+        used=capacity - free,
+        capacity=capacity,
+        unit=unit,
+    )

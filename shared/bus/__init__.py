@@ -1,0 +1,1 @@
+"""Request/reply and the KV store, on NATS."""

@@ -1,0 +1,1 @@
+"""The Kubernetes client, informer and Lease loop."""

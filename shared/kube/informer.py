@@ -1,0 +1,130 @@
+"""A cache of one kind of object, kept current by list and watch.
+
+The handler sees every change in order, as (old, new). An object that was deleted and made again
+under the same name arrives as a removal and then an addition, even across a gap in the watch.
+"""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+import msgspec
+
+from gpuweave.shared.api.meta import KubeObject
+from gpuweave.shared.backoff import Backoff
+from gpuweave.shared.kube.client import Kube, KubeError, KubeRefusal, Query
+from gpuweave.shared.kube.listing import decode_object, list_all
+
+T = TypeVar("T", bound=KubeObject)
+
+log = logging.getLogger(__name__)
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Informer(Generic[T]):
+    def __init__(
+        self,
+        kube: Kube,
+        path: str,
+        type_: type[T],
+        on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
+        query: Query | None = None,
+    ) -> None:
+        self.objects: dict[str, T] = {}
+        """By `namespace/name`, or by name for cluster-scoped kinds."""
+        self.synced = asyncio.Event()
+        self._kube = kube
+        self._path = path
+        self._type = type_
+        self._on_change = on_change
+        self._query = dict(query or {})
+        self._version = ""
+        self._round: asyncio.Timeout | None = None
+
+    async def resync(self) -> None:
+        """Returns once the cache holds all that the API server had at the time of the call."""
+        self.synced.clear()
+        if self._round is not None and not self._round.expired():
+            self._round.reschedule(0)
+        await self.synced.wait()
+
+    async def run(self) -> None:
+        backoff = Backoff(longest=1.0)
+        while True:
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._round:
+                        if not (self._version and self.synced.is_set()):
+                            await self._list()
+                        await self._watch()
+                        backoff.reset()
+            except KubeError as error:
+                log.warning("watch of %s failed, retrying: %s", self._path, error)
+                if isinstance(error, KubeRefusal):
+                    self._version = ""
+            self._round = None
+            await backoff.wait()
+
+    async def _list(self) -> None:
+        listing = await list_all(self._kube, self._path, self._type, self._query)
+        if self._round is not None and self._round.when() is not None:
+            return  # A resync was asked for after this list began.
+        found = {item.metadata.key: item for item in listing.items}
+        for key in self.objects.keys() - found.keys():
+            self._store(key, None)
+        for key, item in found.items():
+            self._store(key, item)
+        self._version = listing.resource_version
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds = random.randint(60, 120)
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        async with self._kube.open(
+            "GET", self._path, None, query, "application/json", seconds + 5
+        ) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    event = _decode_event(line)
+                    if event.type == "ERROR":
+                        log.info("watch of %s expired, listing again", self._path)
+                        self._version = ""
+                        return
+                    self._apply(event)
+
+    def _apply(self, event: _Event) -> None:
+        present = event.type in ("ADDED", "MODIFIED")
+        item = decode_object(event.object, self._type) if present else None
+        metadata = (item or msgspec.json.decode(event.object, type=KubeObject)).metadata
+        if event.type != "BOOKMARK":
+            self._store(metadata.key, item)
+        self._version = metadata.resource_version
+
+    def _store(self, key: str, new: T | None) -> None:
+        old = self.objects.get(key)
+        if old is not None and (new is None or new.metadata.uid != old.metadata.uid):
+            del self.objects[key]
+            self._on_change(old, None)
+            old = None
+        if new is None or (old and old.metadata.resource_version == new.metadata.resource_version):
+            return
+        self.objects[key] = new
+        self._on_change(old, new)

@@ -1,0 +1,51 @@
+"""Consistent, paged lists, in which one unreadable object spoils only itself."""
+
+import logging
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from gpuweave.shared.api.meta import KubeObject, Record
+from gpuweave.shared.kube.client import Kube, Query
+
+T = TypeVar("T", bound=KubeObject)
+
+log = logging.getLogger(__name__)
+
+_PAGE_SIZE = "2000"
+
+
+class _ListMeta(Record, frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Record, frozen=True):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Listing(NamedTuple, Generic[T]):
+    items: list[T]
+    resource_version: str
+
+
+def decode_object(raw: msgspec.Raw, type_: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(raw, type=type_)
+    except msgspec.ValidationError as error:
+        key = msgspec.json.decode(raw, type=KubeObject).metadata.key
+        log.error("ignoring %s %s, which cannot be read: %s", type_.__name__, key, error)
+        return None
+
+
+async def list_all(kube: Kube, path: str, type_: type[T], query: Query | None = None) -> Listing[T]:
+    items: list[T] = []
+    page_query = {**(query or {}), "limit": _PAGE_SIZE}
+    while True:
+        page = await kube.get(path, _Page, query=page_query)
+        decoded = (decode_object(raw, type_) for raw in page.items or ())
+        items.extend(item for item in decoded if item is not None)
+        if not page.metadata.next_page:
+            return Listing(items, page.metadata.resource_version)
+        page_query["continue"] = page.metadata.next_page

@@ -1,0 +1,123 @@
+"""Answers one AdmissionReview, with its span and its metrics."""
+
+import logging
+import time
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from opentelemetry import trace
+from opentelemetry.trace import SpanKind, StatusCode, Tracer
+from prometheus_client import CollectorRegistry, Histogram
+
+from gpuweave.services.webhook.admit import Admission, admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.pod import ReviewedPod
+from gpuweave.shared.api import names
+from gpuweave.shared.api.meta import Record
+from gpuweave.shared.requests.errors import RequestError
+from gpuweave.shared.telemetry import parent_context, traceparent_of
+
+log = logging.getLogger(__name__)
+
+_OUTCOMES = ("patched", "unchanged", "refused", "failed")
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.005, 0.025, 0.1, 1)
+
+
+class Request(Record, frozen=True):
+    uid: str
+    object: msgspec.Raw
+    old_object: msgspec.Raw = msgspec.Raw(b"null")
+    namespace: str = ""
+    name: str = ""
+    sub_resource: str = ""
+    dry_run: bool = False
+
+
+class _Review(Record, frozen=True):
+    request: Request
+
+
+_decode_review = msgspec.json.Decoder(_Review).decode
+_decode_pod = msgspec.json.Decoder(ReviewedPod).decode
+
+
+def read_review(body: bytes) -> Request:
+    """Raises ValueError if `body` is not an AdmissionReview."""
+    return _decode_review(body).request
+
+
+def allowed(request: Request, admission: Admission) -> bytes:
+    response: dict[str, Any] = {"uid": request.uid, "allowed": True}
+    if admission.patch:
+        response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(admission.patch)}
+    if admission.warnings:
+        response["warnings"] = admission.warnings
+    return _reply(response)
+
+
+def refused(request: Request, status: HTTPStatus, message: str) -> bytes:
+    result = {"code": status.value, "message": message}
+    return _reply({"uid": request.uid, "allowed": False, "status": result})
+
+
+def _reply(response: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(
+        {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    )
+
+
+class Reviewer:
+    def __init__(self, runtime_class: str, tracer: Tracer, metrics: CollectorRegistry) -> None:
+        self._runtime_class = runtime_class
+        self._tracer = tracer
+        seconds = Histogram(
+            "gpuweave_admission_seconds",
+            "Time to review a pod, by outcome.",
+            ["outcome"],
+            buckets=_BUCKETS,
+            registry=metrics,
+        )
+        self._seconds = {outcome: seconds.labels(outcome) for outcome in _OUTCOMES}
+
+    def review(self, request: Request, header: str | None) -> bytes:
+        """`header` is the call's traceparent. Whatever goes wrong, the pod is refused."""
+        started = time.perf_counter()
+        try:
+            admission = self._admit(request, header)
+            outcome = "patched" if admission.patch else "unchanged"
+            reply = allowed(request, admission)
+        except RequestError as error:
+            outcome, reply = "refused", refused(request, HTTPStatus.BAD_REQUEST, str(error))
+        except msgspec.ValidationError as error:
+            message = f"the pod is not well formed: {error}"
+            outcome, reply = "refused", refused(request, HTTPStatus.BAD_REQUEST, message)
+        except Exception:
+            log.exception("cannot review a pod in namespace %s", request.namespace)
+            message = "gpuweave could not review this pod: see the webhook's log"
+            outcome, reply = "failed", refused(request, HTTPStatus.INTERNAL_SERVER_ERROR, message)
+        self._seconds[outcome].observe(time.perf_counter() - started)
+        return reply
+
+    def _admit(self, request: Request, header: str | None) -> Admission:
+        pod = _decode_pod(request.object)
+        parent = parent_context(pod.metadata.annotations.get(names.TRACEPARENT))
+        has_trace = trace.get_current_span(parent).get_span_context().is_valid
+        span = self._tracer.start_span(
+            "admit",
+            parent if has_trace else parent_context(header),
+            SpanKind.SERVER,
+            {
+                "k8s.namespace.name": request.namespace,
+                "k8s.pod.name": request.name,
+                "gpuweave.dry_run": request.dry_run,
+            },
+        )
+        try:
+            if request.sub_resource == "ephemeralcontainers":
+                return admit_ephemeral_containers(pod, _decode_pod(request.old_object))
+            return admit_pod(pod, self._runtime_class, None if has_trace else traceparent_of(span))
+        except Exception as error:
+            span.set_status(StatusCode.ERROR, str(error))
+            raise
+        finally:
+            span.end()

@@ -1,0 +1,89 @@
+"""The webhook's settings, and its HTTPS server."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta
+from prometheus_client import Gauge
+
+from gpuweave.services.webhook.keeper import CertificateKeeper
+from gpuweave.services.webhook.review import Reviewer, read_review
+from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.runner import Runtime, Service
+from gpuweave.shared.settings import Port, Settings
+
+_DAY = 24 * 3600
+# A review holds the pod twice at most, and the API server takes no body over 3 MiB.
+_LARGEST_REVIEW = 8 << 20
+_NAME_OR_EMPTY = Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$", max_length=253)
+
+
+class WebhookSettings(Settings, frozen=True, kw_only=True):
+    tls_port: Port = 8443
+    runtime_class: Annotated[str, _NAME_OR_EMPTY] = "nvidia"
+    """Set on GPU pods that name none. Empty sets none."""
+    certificate_seconds: Annotated[int, Meta(ge=10, le=3650 * _DAY)] = 90 * _DAY
+    """A certificate's lifetime. It is replaced with a third of that left."""
+
+
+def application(reviewer: Reviewer) -> web.Application:
+    async def mutate(call: web.Request) -> web.Response:
+        try:
+            request = read_review(await call.read())
+        except (ValueError, RecursionError) as error:
+            text = f"expected an AdmissionReview: {error}\n"
+            return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
+        reply = reviewer.review(request, call.headers.get("traceparent"))
+        return web.Response(body=reply, content_type="application/json")
+
+    app = web.Application(client_max_size=_LARGEST_REVIEW)
+    app.router.add_post("/mutate", mutate)
+    return app
+
+
+async def main(runtime: Runtime, settings: WebhookSettings) -> None:
+    keeper = CertificateKeeper(runtime.kube, settings.namespace, settings.certificate_seconds)
+    runtime.spawn("secret watch", keeper.secrets.run())
+    runtime.spawn("configuration watch", keeper.configurations.run())
+    runtime.spawn("certificates", keeper.run())
+    Gauge(
+        "gpuweave_webhook_certificate_expiry_timestamp_seconds",
+        "When the certificate being served expires.",
+        registry=runtime.metrics,
+    ).set_function(keeper.expires_at)
+    await keeper.loaded.wait()
+
+    reviewer = Reviewer(settings.runtime_class, runtime.tracer, runtime.metrics)
+    runner = web.AppRunner(application(reviewer), access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        await _listen(runner, keeper, settings)
+        runtime.ready()
+        await runtime.stopping()
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(
+    runner: web.AppRunner, keeper: CertificateKeeper, settings: WebhookSettings
+) -> None:
+    # With reuse_port, replicas on one machine share an address as they would share a Service.
+    site = web.TCPSite(
+        runner,
+        settings.host,
+        settings.tls_port,
+        ssl_context=keeper.tls,
+        reuse_port=True,
+        backlog=1024,
+    )
+    try:
+        await site.start()
+    except OSError as error:
+        raise GpuweaveError(
+            f"cannot listen on {settings.host}:{settings.tls_port}: {error.strerror}. "
+            "Set GPUWEAVE_TLS_PORT to a free port"
+        ) from error
+
+
+SERVICE = Service("webhook", WebhookSettings, main)

@@ -1,0 +1,69 @@
+"""Which `gpuweave.io/` keys a pod may carry, and where."""
+
+from difflib import get_close_matches
+
+from gpuweave.shared.api import names
+from gpuweave.shared.api.meta import ObjectMeta
+from gpuweave.shared.requests.errors import shown
+from gpuweave.shared.requests.native import AMOUNT_KEYS
+
+INJECT_CONTAINER = "inject-container"
+SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER)
+RESERVED_KEYS = (
+    "gpupool",
+    "qos",
+    "workload-profile",
+    "gang",
+    "gang-size",
+    "enabled-replicas",
+    "host-port",
+    "port-name",
+    "dpu",
+    "egpu",
+)
+ENABLED_LABEL = f"{names.PREFIX}enabled"
+
+_WRITTEN_BY_US = frozenset({names.REQUEST, names.TRACEPARENT, names.ALLOCATION, names.FENCE})
+_USER_KEYS = frozenset(names.PREFIX + key for key in (*SERVED_KEYS, *RESERVED_KEYS))
+# Natural guesses whose spelling is far from the key, or closer to the wrong one.
+_GUESSES = {
+    "vram": "vram-request",
+    "memory": "vram-request",
+    "gpu-memory": "vram-request",
+    "tflops": "tflops-request",
+    "fraction": "share",
+    "gpu-fraction": "share",
+    "gpu": "gpu-count",
+    "gpus": "gpu-count",
+}
+_MOST_SUGGESTIONS = 20
+
+
+def own_values(metadata: ObjectMeta) -> dict[str, str]:
+    """The annotations under our prefix that a user wrote, by short name."""
+    return {
+        key.removeprefix(names.PREFIX): value
+        for key, value in metadata.annotations.items()
+        if key.startswith(names.PREFIX) and key not in _WRITTEN_BY_US
+    }
+
+
+def key_problems(values: dict[str, str], labels: dict[str, str]) -> list[str]:
+    strays = [key for key in values if key not in SERVED_KEYS][:_MOST_SUGGESTIONS]
+    return [f"{names.PREFIX}{key[:80]}: {shown(values[key])} {_advice(key)}" for key in strays] + [
+        f"{key}: {shown(value)} is a label: move it to metadata.annotations"
+        for key, value in labels.items()
+        if key in _USER_KEYS
+    ]
+
+
+def _advice(key: str) -> str:
+    if key in RESERVED_KEYS:
+        return "is not served by this release of gpuweave: remove it"
+    if names.PREFIX + key == ENABLED_LABEL:
+        return "is an annotation: move it to metadata.labels"
+    plain = key[:80].lower().replace("_", "-")
+    close = get_close_matches(plain, (*SERVED_KEYS, *RESERVED_KEYS), n=1)
+    if meant := _GUESSES.get(plain) or next(iter(close), None):
+        return f"is not a gpuweave key: did you mean {names.PREFIX}{meant}?"
+    return f"is not a gpuweave key: remove it, or write one of {', '.join(SERVED_KEYS)}"

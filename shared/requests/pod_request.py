@@ -1,0 +1,66 @@
+"""All that a pod asks of us. The stored request is never read here: it is this module's output."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from gpuweave.shared.api import names
+from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.api.quantity import resource_amount
+from gpuweave.shared.api.request import GpuRequest
+from gpuweave.shared.requests.containers import default_container, named_containers
+from gpuweave.shared.requests.errors import RequestError, shown
+from gpuweave.shared.requests.keys import INJECT_CONTAINER, key_problems, own_values
+from gpuweave.shared.requests.native import AMOUNT_KEYS, read_amounts
+
+_DEVICE_PLUGIN_RESOURCES = (names.NATIVE_GPU, "nvidia.com/mig-")
+
+
+def read_request(pod: Pod) -> GpuRequest | None:
+    """None if the pod asks for no GPU of ours. Raises RequestError."""
+    values = own_values(pod.metadata)
+    problems = key_problems(values, pod.metadata.labels)
+    amounts = tuple((key, values[key]) for key in AMOUNT_KEYS if key in values)
+
+    request = None
+    # Beside a misspelt key, "no GPU is asked for" would only mislead.
+    if amounts or (values and not problems):
+        try:
+            request = _read_amounts(amounts)
+        except RequestError as error:
+            problems += error.problems
+
+    containers = default_container(pod)
+    if (listed := values.get(INJECT_CONTAINER)) is not None:
+        try:
+            containers = named_containers(pod, listed)
+        except ValueError as error:
+            problems.append(f"{_spell(INJECT_CONTAINER)}: {shown(listed)} {error}")
+
+    if amounts or pod.spec.scheduler_name == names.SCHEDULER:
+        problems += _device_plugin_problems(pod)
+    if problems:
+        raise RequestError(problems)
+    return None if request is None else replace(request, containers=containers)
+
+
+def _spell(key: str) -> str:
+    return names.PREFIX + key
+
+
+# Exact arithmetic is slow, and the replicas of a workload all ask alike.
+@lru_cache(maxsize=4096)
+def _read_amounts(amounts: tuple[tuple[str, str], ...]) -> GpuRequest:
+    return read_amounts(dict(amounts), _spell)
+
+
+def _device_plugin_problems(pod: Pod) -> list[str]:
+    return [
+        f"{resource}: {shown(quantity)} in container {shown(container.name)} asks the device "
+        f"plugin, which cannot serve a pod of gpuweave: remove it and use {_spell('gpu-count')}"
+        for container in (*pod.spec.init_containers, *pod.spec.containers)
+        for resource, quantity in (
+            container.resources.requests | container.resources.limits
+        ).items()
+        if resource.startswith(_DEVICE_PLUGIN_RESOURCES) and resource_amount(resource, quantity)
+    ]

@@ -1,0 +1,140 @@
+"""`gpuweave sandbox`."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from gpuweave.sandbox.handle import Sandbox
+
+sandbox = App(
+    name="sandbox",
+    help="Run a real control plane with simulated GPU nodes on this machine.",
+    default_parameter=Parameter(negative=()),
+)
+
+_DEFAULT_DIRECTORY = Path("~/.local/state/gpuweave/sandbox")
+Directory = Annotated[Path, Parameter(name="--dir", help="The sandbox's folder.")]
+
+
+@sandbox.command
+def up(
+    *,
+    fleet: str | None = None,
+    bare: bool = False,
+    replicas: int = 1,
+    detach: bool = False,
+    directory: Directory = _DEFAULT_DIRECTORY,
+) -> int:
+    """Start a sandbox, and run it until Ctrl-C or `down`.
+
+    Parameters
+    ----------
+    fleet
+        A CSV of nodes (sn,cpu_milli,memory_mib,gpu,model), or `none`. Default: three small nodes.
+    bare
+        Leave out the simulated kubelet, the controller manager and kube-scheduler.
+    replicas
+        How many processes of each service to run.
+    detach
+        Return when all is ready, and leave the sandbox running.
+    """
+    # Loaded here, so that the other commands start quickly.
+    from gpuweave.sandbox.cluster import running_sandbox
+    from gpuweave.sandbox.machines import default_fleet
+    from gpuweave.shared.traces import read_nodes
+
+    if fleet is None:
+        machines = default_fleet()
+    else:
+        machines = [] if fleet == "none" else read_nodes(Path(fleet).expanduser())
+    is_up = False
+
+    async def run() -> None:
+        nonlocal is_up
+        async with running_sandbox(
+            directory.expanduser(),
+            machines=machines,
+            bare=bare,
+            replicas=replicas,
+            progress=_say,
+            detach=detach,
+        ) as box:
+            is_up = True
+            folder = shlex.quote(str(box.directory))
+            ending = f"gpuweave sandbox down --dir {folder}" if detach else "Ctrl-C"
+            print(
+                f"The sandbox is ready.\n  Use it:  . {folder}/env\n  End it:  {ending}", flush=True
+            )
+            if not detach:
+                await box.ended()
+
+    number = asyncio.run(_until_signal(run()))
+    if not (detach and is_up):
+        _say("The sandbox has ended")
+    return 0 if is_up else 128 + number
+
+
+@sandbox.command
+def down(*, directory: Directory = _DEFAULT_DIRECTORY) -> None:
+    """End a sandbox. Its logs stay until the next `up`."""
+    ended = asyncio.run(Sandbox(directory.expanduser()).down())
+    _say("The sandbox has ended" if ended else "The sandbox had already ended")
+
+
+@sandbox.command
+def stop(name: str, /, *, kill: bool = False, directory: Directory = _DEFAULT_DIRECTORY) -> None:
+    """Stop one process, and return when it is gone.
+
+    Parameters
+    ----------
+    name
+        A service, a replica such as webhook-2, nats, etcd or kube-apiserver.
+    kill
+        Send SIGKILL instead of SIGTERM.
+    """
+    stopped = asyncio.run(Sandbox(directory.expanduser()).stop(name, kill))
+    _say(f"{name} has stopped" if stopped else f"{name} was not running")
+
+
+@sandbox.command
+def start(name: str, /, *, directory: Directory = _DEFAULT_DIRECTORY) -> None:
+    """Start one process, and return when it is ready.
+
+    Parameters
+    ----------
+    name
+        A service, a replica such as webhook-2, nats, etcd or kube-apiserver.
+    """
+    box = Sandbox(directory.expanduser())
+    _say(f"Starting {name}; its log is {box.log(name)}")
+    started = asyncio.run(box.start(name))
+    _say(f"{name} is ready" if started else f"{name} was already running")
+
+
+async def _until_signal(work: Coroutine[Any, Any, None]) -> int:
+    """Cancels `work` on the first signal, and returns that signal's number, else 0."""
+    task = asyncio.create_task(work)
+    received = 0
+
+    def on_signal(number: int) -> None:
+        nonlocal received
+        if not received:
+            received = number
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    with suppress(asyncio.CancelledError):
+        await task
+    return received
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,137 @@
+"""Brings a sandbox up, as much at once as its parts allow, and ends it."""
+
+import asyncio
+import shlex
+import subprocess
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import msgspec
+
+from gpuweave.sandbox.credentials import write_credentials, write_kubeconfig
+from gpuweave.sandbox.folder import Folder, write_private
+from gpuweave.sandbox.handle import Sandbox
+from gpuweave.sandbox.install import install, render_chart, service_account_token
+from gpuweave.sandbox.keeper import launch_keeper
+from gpuweave.sandbox.machines import add_machines
+from gpuweave.sandbox.ports import PortClaims
+from gpuweave.sandbox.probes import wait_for_admission, wait_for_allocator
+from gpuweave.sandbox.processes import (
+    LEFT_OUT_WHEN_BARE,
+    SERVERS,
+    SERVICES,
+    plan_processes,
+    replica_names,
+)
+from gpuweave.sandbox.programs import Programs, Progress, fetch_programs
+from gpuweave.sandbox.waiting import together
+from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.placement.machine import Machine
+
+__all__ = ["ALL", "Sandbox", "running_sandbox"]
+
+ALL = SERVICES
+MAX_REPLICAS = 9
+
+
+@asynccontextmanager
+async def running_sandbox(
+    directory: Path,
+    *,
+    machines: Sequence[Machine] = (),
+    bare: bool = False,
+    replicas: int = 1,
+    services: Collection[str] = ALL,
+    environ: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+    detach: bool = False,
+) -> AsyncIterator[Sandbox]:
+    """Yields once all works, and ends the sandbox afterwards unless `detach` is set.
+
+    `environ` adds to the environment of the services. What `bare` and `services` leave out can
+    still be started by name.
+    """
+    if not 1 <= replicas <= MAX_REPLICAS:
+        raise GpuweaveError(f"replicas must be from 1 to {MAX_REPLICAS}, not {replicas}")
+    if unknown := set(services) - set(ALL):
+        raise GpuweaveError(f"no service is called {min(unknown)!r}. There are: {', '.join(ALL)}")
+    report = progress or (lambda _: None)
+    folder = Folder(directory.resolve())
+    with folder.take_over() as lock, closing(PortClaims()) as ports:
+        programs = await fetch_programs(report)
+        _write_files(folder, programs, ports, bare, replicas)
+        held = [lock, *(claim.fileno() for claim in ports.sockets)]
+        keeper = launch_keeper(folder, held, environ or {})
+    detached = False
+    try:
+        sandbox = Sandbox(folder.root)
+        await _start_control_plane(sandbox, programs, report)
+        async with await Kube.connect(sandbox.kubeconfig) as kube:
+            others = () if bare else LEFT_OUT_WHEN_BARE
+            if machines:
+                report(f"Adding {len(machines):,} simulated nodes")
+                await add_machines(kube, machines)
+            if services or others:
+                report(f"Starting {', '.join((*services, *others))}")
+            await together(
+                *(_start_service(sandbox, kube, service, replicas) for service in services),
+                *(sandbox.start(name) for name in others),
+            )
+        if detach:
+            await sandbox.detach()
+            detached = True
+        yield sandbox
+    finally:
+        await _release(keeper, wait=not detached)
+
+
+def _write_files(
+    folder: Folder, programs: Programs, ports: PortClaims, bare: bool, replicas: int
+) -> None:
+    manifest = plan_processes(folder, programs, ports.take, bare=bare, replicas=replicas)
+    write_private(folder.manifest, msgspec.json.encode(manifest).decode())
+    write_credentials(folder, manifest.processes["kube-apiserver"].health_url)
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in manifest.environ.items())
+    write_private(folder.env, "".join(exports))
+
+
+async def _start_control_plane(sandbox: Sandbox, programs: Programs, report: Progress) -> None:
+    folder = Folder(sandbox.directory)
+    report(f"Starting {', '.join(SERVERS)}")
+    chart = []
+
+    async def render() -> None:
+        chart.extend(await render_chart(programs, sandbox.webhook_port))
+
+    await together(*(sandbox.start(name) for name in SERVERS), render())
+    report("Installing the chart")
+    accounts = {item["metadata"]["name"] for item in chart if item["kind"] == "ServiceAccount"}
+    server = sandbox.health_url("kube-apiserver")
+    async with await Kube.connect(sandbox.kubeconfig) as kube:
+        await install(kube, chart)
+        for service in ALL:
+            if f"gpuweave-{service}" in accounts:
+                token = await service_account_token(kube, f"gpuweave-{service}")
+                write_kubeconfig(folder.kubeconfig_of(service), server, folder.certificate, token)
+
+
+async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: int) -> None:
+    await together(*(sandbox.start(name) for name in replica_names(service, replicas)))
+    try:
+        if service == "webhook":
+            await wait_for_admission(kube)
+        elif service == "gpu-allocator":
+            await wait_for_allocator(sandbox.nats_url)
+    except GpuweaveError as error:
+        raise sandbox.with_log(service, error) from error
+
+
+async def _release(keeper: subprocess.Popen[bytes], *, wait: bool) -> None:
+    assert keeper.stdin is not None
+    keeper.stdin.close()
+    if wait:
+        # A forked copy of this process may hold the pipe open.
+        keeper.terminate()
+        await asyncio.to_thread(keeper.wait)

@@ -1,0 +1,134 @@
+"""Fetches the pinned programs into the user's cache.
+
+Each is unpacked beside its final place and renamed into it, under a lock, so an interrupted or
+simultaneous fetch never leaves a half-filled folder in use.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuweave.shared.errors import GpuweaveError
+
+Progress = Callable[[str], None]
+
+_PACKAGES = (
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-helm==4.2.0",
+    "kubernetes-server==1.34.3",
+)
+
+
+class Programs(NamedTuple):
+    bin: Path
+    """Holds etcd, kubectl, helm and the control plane."""
+    nats_server: Path
+
+
+async def fetch_programs(progress: Progress = lambda _: None) -> Programs:
+    if sys.platform != "linux":
+        raise GpuweaveError("the sandbox runs only on Linux; use a Linux machine or container")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuweave"
+    cache = cache.absolute()
+    pins = hashlib.sha256(" ".join(_PACKAGES).encode()).hexdigest()[:12]
+    conda = cache / f"kubernetes-{platform.machine()}-{pins}"
+    what = "Kubernetes, etcd and Helm from conda-forge (180 MB)"
+    await fill_once(conda, what, _install_conda_packages, progress)
+    if on_path := shutil.which("nats-server"):
+        return Programs(conda / "bin", Path(on_path).absolute())
+    debian = cache / f"nats-server-{platform.machine()}"
+    await fill_once(debian, "nats-server with apt", _unpack_nats_server, progress)
+    return Programs(conda / "bin", debian / "nats-server")
+
+
+async def fill_once(
+    target: Path, what: str, fill: Callable[[Path], Awaitable[None]], progress: Progress
+) -> None:
+    if target.exists():
+        return
+    progress(f"Fetching {what} into {target.parent}")
+    partial = target.with_name(f"{target.name}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.with_name(f"{target.name}.lock").open("w") as lock:
+            while not try_lock(lock.fileno()):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            if not target.exists():
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                await fill(partial)
+                partial.rename(target)
+    except OSError as error:
+        raise GpuweaveError(
+            f"cannot fetch {what}: {error}. XDG_CACHE_HOME chooses another folder"
+        ) from error
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def run_program(*command: str | Path, cwd: Path | None = None) -> bytes:
+    """Returns what the program prints."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, cwd=cwd, stdout=pipe, stderr=pipe)
+    try:
+        output, errors = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        cause = errors.decode(errors="replace").strip()
+        raise GpuweaveError(f"{Path(command[0]).name} failed: {cause}")
+    return output
+
+
+async def _install_conda_packages(prefix: Path) -> None:
+    import rattler  # Slow to load, and needed once.
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"], _PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    except Exception as error:  # rattler's errors share no base.
+        raise GpuweaveError(
+            f"cannot fetch {', '.join(_PACKAGES)} from conda-forge: {error}. "
+            "Check the network and HTTPS_PROXY, then try again"
+        ) from error
+
+
+async def _unpack_nats_server(folder: Path) -> None:
+    advice = "Put nats-server 2.9 or later on PATH"
+    if not shutil.which("apt-get"):
+        raise GpuweaveError(f"nats-server is missing, and there is no apt to fetch it. {advice}")
+    work = folder / "apt"
+    (work / "lists/partial").mkdir(parents=True)
+    # With lists and a cache of its own, apt needs no root.
+    apt = ("apt-get", "-qq", f"-oDir::State::Lists={work}/lists", f"-oDir::Cache={work}")
+    problems = []
+    # An unrelated broken source fails the update, yet leaves the list that we need.
+    for step in (("update",), ("download", "nats-server")):
+        try:
+            await run_program(*apt, *step, cwd=work)
+        except GpuweaveError as error:
+            problems.append(str(error))
+    package = next(work.glob("nats-server*.deb"), None)
+    if package is None:
+        raise GpuweaveError(f"cannot fetch nats-server: {'; '.join(problems)}. {advice}")
+    await run_program("dpkg", "-x", package, work)
+    next(work.glob("usr/*bin/nats-server")).rename(folder / "nats-server")
+    shutil.rmtree(work)

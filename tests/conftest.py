@@ -1,0 +1,24 @@
+import pytest
+
+from gpuweave.shared.kube.client import Kube
+from tests.support.harness import sandbox_for_tests
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    """The API server with the chart applied, and NATS. No services and no nodes."""
+    with sandbox_for_tests(tmp_path_factory.mktemp("control-plane"), bare=True, services=()) as box:
+        yield box
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    """A bare sandbox with every service and no nodes."""
+    with sandbox_for_tests(tmp_path_factory.mktemp("sandbox"), bare=True) as box:
+        yield box
+
+
+@pytest.fixture
+async def kube(sandbox):
+    async with await Kube.connect(sandbox.kubeconfig) as client:
+        yield client

@@ -1,0 +1,28 @@
+"""A sandbox that outlives any one test's event loop."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from gpuweave.sandbox.cluster import running_sandbox
+
+
+@contextmanager
+def sandbox_for_tests(directory, **options):
+    """`running_sandbox`, for synchronous code."""
+    manager = running_sandbox(directory, **options)
+    loop = asyncio.new_event_loop()
+    # In a thread of its own, so that it also works while a test's loop is running.
+    with ThreadPoolExecutor(1) as thread:
+
+        def run(step):
+            return thread.submit(loop.run_until_complete, step).result()
+
+        try:
+            sandbox = run(manager.__aenter__())
+            try:
+                yield sandbox
+            finally:
+                run(manager.__aexit__(None, None, None))
+        finally:
+            thread.submit(loop.close)

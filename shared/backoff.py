@@ -1,7 +1,14 @@
 """Pauses between retries."""
 
 import asyncio
+import logging
 import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Backoff:
@@ -17,3 +24,14 @@ class Backoff:
 
     def reset(self) -> None:
         self._next = self._first
+
+
+async def persist(attempt: Callable[[], Awaitable[T]], through: type[Exception]) -> T:
+    """Repeats `attempt` for as long as it raises `through`."""
+    backoff = Backoff(longest=1.0)
+    while True:
+        try:
+            return await attempt()
+        except through as error:
+            log.warning("retrying: %s", error)
+            await backoff.wait()

@@ -52,6 +52,16 @@ class Runtime:
         task.add_done_callback(lambda _: loop.close())
         self._loops.append(task)
 
+    @asynccontextmanager
+    async def loops(self) -> AsyncIterator[None]:
+        """Ends the spawned loops on leaving, so that what they use can then be closed."""
+        try:
+            yield
+        finally:
+            # More than once if need be: nats-py can swallow a cancellation.
+            while running := [task for task in self._loops if task.cancel()]:
+                await asyncio.wait(running, timeout=0.1)
+
     def ready(self) -> None:
         """Turns /readyz green. Call it once the caches are loaded."""
         # What is loaded by now is long-lived, and a full collection of it would stall the loop.
@@ -76,7 +86,7 @@ class Runtime:
                 patience.reschedule(loop.time() + (_SHUTDOWN_SECONDS if self._winds_down else 0))
 
         try:
-            async with asyncio.timeout(None) as patience:
+            async with self.loops(), asyncio.timeout(None) as patience:
                 for number in (signal.SIGTERM, signal.SIGINT):
                     loop.add_signal_handler(number, on_signal)
                 await main
@@ -85,8 +95,6 @@ class Runtime:
                 raise
         finally:
             self._stop.set()
-            for task in self._loops:
-                task.cancel()
 
 
 @dataclass(frozen=True)

@@ -84,3 +84,7 @@ class Pod(KubeObject, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def waits(self) -> bool:
+        return not (self.spec.node_name or self.finished or self.metadata.deletion_timestamp)

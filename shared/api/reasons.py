@@ -9,8 +9,8 @@ class Reason(StrEnum):
     """The reason of a waiting pod's `PodScheduled` condition."""
 
     UNSCHEDULABLE = "Unschedulable"
-    GATED = "SchedulingGated"
     INVALID = "InvalidRequest"
+    BIND_FAILED = "SchedulerError"
 
 
 class Cause(StrEnum):

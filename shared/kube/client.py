@@ -27,6 +27,7 @@ JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 _DEADLINE_SECONDS = 30.0
+_CONFIG_ERRORS = (config.ConfigException, OSError, yaml.YAMLError)
 
 
 class KubeError(GpuweaveError):
@@ -85,7 +86,7 @@ class Kube:
                 config.load_incluster_config(configuration)
             else:
                 await config.load_kube_config(path or None, context, configuration)
-        except (config.ConfigException, OSError, yaml.YAMLError) as error:
+        except _CONFIG_ERRORS as error:
             raise KubeError(
                 f"cannot load the kubeconfig {path or '~/.kube/config'}: {error}. "
                 "Set KUBECONFIG; for a sandbox, source the `env` file in its folder"
@@ -169,6 +170,16 @@ class Kube:
             raise KubeUnreachable(
                 f"cannot reach the API server at {configuration.host}: {cause}"
             ) from error
+
+
+def default_namespace(context: str | None = None) -> str:
+    """The namespace that kubectl would use."""
+    try:
+        contexts, current = config.list_kube_config_contexts(os.environ.get("KUBECONFIG") or None)
+    except _CONFIG_ERRORS:
+        return "default"
+    chosen: Any = next((entry for entry in contexts if entry["name"] == context), current)
+    return str(chosen["context"].get("namespace") or "default")
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> KubeRefusal:

@@ -65,7 +65,7 @@ class Informer(Generic[T]):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None) as self._round:
                         if not (self._version and self.synced.is_set()):
-                            await self._list()
+                            await self.load()
                         await self._watch()
                         backoff.reset()
             except KubeError as error:
@@ -75,7 +75,8 @@ class Informer(Generic[T]):
             self._round = None
             await backoff.wait()
 
-    async def _list(self) -> None:
+    async def load(self) -> None:
+        """Lists once. A reader that needs no later changes calls this in place of `run`."""
         listing = await list_all(self._kube, self._path, self._type, self._query)
         if self._round is not None and self._round.when() is not None:
             return  # A resync was asked for after this list began.

@@ -8,6 +8,7 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Pod, Toleration
 from gpuweave.shared.api.request import GpuRequest, decode_request
 from gpuweave.shared.placement.resources import pod_resources
+from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 
 
 class Demand(Struct, frozen=True, gc=False, cache_hash=True):
@@ -23,12 +24,20 @@ def resource_needs(amounts: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
 
 
 def demand_of(pod: Pod) -> Demand:
-    """Raises ValueError if the pod's stored request cannot be read."""
+    """Raises ValueError, with a message for the pod's owner, if we cannot place such a pod."""
+    if fields := unsupported_rules(pod):
+        raise ValueError(unsupported_message(fields))
     stored = pod.metadata.annotations.get(names.REQUEST)
+    try:
+        gpu = None if stored is None else decode_request(stored)
+    except ValueError as error:
+        raise ValueError(
+            f"{names.REQUEST} cannot be read ({error}). Create the pod again"
+        ) from None
     spec = pod.spec
     return Demand(
         resources=resource_needs(pod_resources(pod)),
-        gpu=None if stored is None else decode_request(stored),
+        gpu=gpu,
         node_selector=tuple(sorted(spec.node_selector.items())) if spec.node_selector else (),
         tolerations=spec.tolerations,
     )

@@ -1,12 +1,13 @@
 """Whatever takes room on a node: a pod, ours or not, or a claim made on the bus."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import Slice, decode_grant
 from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.placement.machine import CLAIM_SLOTS
 from gpuweave.shared.placement.resources import pod_resources
 
 
@@ -14,6 +15,12 @@ class HostPort(NamedTuple):
     port: int
     protocol: str
     ip: str
+
+
+class Claim(Struct, frozen=True, gc=False):
+    expires_at: float
+    terms: str
+    """A digest of what was asked for, to tell a repeat from a different request."""
 
 
 class Holder(Struct, frozen=True, gc=False):
@@ -25,9 +32,23 @@ class Holder(Struct, frozen=True, gc=False):
     resources: dict[str, int] = {}
     slices: tuple[Slice, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
-    expires_at: float | None = None
-    """Set for claims, and only for them."""
+    claim: Claim | None = None
     grant_unreadable: bool = False
+
+    @property
+    def kind(self) -> Literal["pod", "claim"]:
+        return "claim" if self.claim else "pod"
+
+
+def claim_id(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"
+
+
+def claim_holder(
+    namespace: str, name: str, node: str, slices: tuple[Slice, ...], claim: Claim
+) -> Holder:
+    resources = {CLAIM_SLOTS: len(slices)}
+    return Holder(claim_id(namespace, name), node, namespace, name, resources, slices, claim=claim)
 
 
 def pod_holder(pod: Pod, node: str, slices: tuple[Slice, ...], unreadable: bool = False) -> Holder:

@@ -7,6 +7,10 @@ from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
 from gpuweave.shared.api.node import Node, Taint
 from gpuweave.shared.api.quantity import resource_amount
 
+# A claim takes one for each card. The bound keeps a node's ledger entry within one message.
+CLAIM_SLOTS = "claim slots"
+_CLAIM_SLOTS_PER_NODE = 512
+
 
 class CardKind(Struct, frozen=True, gc=False, cache_hash=True):
     model: str
@@ -42,7 +46,8 @@ def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable) -> Machi
         allocatable={
             name: resource_amount(name, quantity)
             for name, quantity in node.status.allocatable.items()
-        },
+        }
+        | {CLAIM_SLOTS: _CLAIM_SLOTS_PER_NODE},
         cards=tuple(_card(spec, table) for spec in specs),
         labels=node.metadata.labels,
         taints=node.spec.taints,

@@ -1,0 +1,129 @@
+"""The connection to NATS, and typed requests over it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from opentelemetry import trace
+
+from gpuweave.shared.api.bus import (
+    SUBJECT_PREFIX,
+    Endpoint,
+    ErrorCode,
+    ErrorReply,
+    Reply,
+    Request,
+)
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.telemetry import traceparent_of
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_HEADER = "gpuweave-timeout-ms"
+DEFAULT_TIMEOUT = 10.0
+# The server counts headers against its 1 MiB, and closes the connection for good when over.
+MAX_BODY_BYTES = 900_000
+
+
+class Bus:
+    """Use it as an async context manager."""
+
+    def __init__(self) -> None:
+        self.nats = Client()
+        self.on_reconnect: list[Callable[[], None]] = []
+        self._closed = asyncio.Event()
+
+    @classmethod
+    async def connect(cls, url: str, name: str, *, wait: bool = False) -> Self:
+        """With `wait`, keeps trying until NATS is up. Once connected, it reconnects for ever."""
+        bus = cls()
+        last_error = ""
+
+        async def failed(error: Exception) -> None:
+            nonlocal last_error
+            if wait and repr(error) != last_error:
+                log.warning("NATS: %r", error)
+            last_error = repr(error)
+
+        async def reconnected() -> None:
+            log.info("reconnected to NATS")
+            for callback in bus.on_reconnect:
+                callback()
+
+        async def closed() -> None:
+            bus._closed.set()
+
+        # Credentials come before the @, and must reach no log.
+        servers = [server.strip() for server in url.split(",")]
+        where = ", ".join(server.rpartition("@")[2] for server in servers)
+        try:
+            async with asyncio.timeout(None if wait else 2):
+                await bus.nats.connect(
+                    servers,
+                    name=name,
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=0.25,  # type: ignore[arg-type]
+                    ping_interval=3,
+                    error_cb=failed,
+                    reconnected_cb=reconnected,
+                    closed_cb=closed,
+                )
+        except (TimeoutError, OSError, ValueError, nats.errors.Error) as error:
+            message = f"cannot connect to NATS at {where}: {last_error or repr(error)}"
+            raise BusError(ErrorCode.UNAVAILABLE, message) from error
+        return bus
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(OSError, RuntimeError, nats.errors.Error):
+            await self.nats.close()
+
+    async def until_lost(self) -> None:
+        """Raises when the server closes the connection for good, which reconnection never mends."""
+        await self._closed.wait()
+        raise BusError(ErrorCode.UNAVAILABLE, f"NATS closed the connection: {self.nats.last_error}")
+
+    async def call(
+        self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = DEFAULT_TIMEOUT
+    ) -> Reply:
+        reply = await self.call_raw(endpoint.name, msgspec.json.encode(request), timeout)
+        return msgspec.json.decode(reply, type=endpoint.reply)
+
+    async def call_raw(self, name: str, body: bytes, timeout: float = DEFAULT_TIMEOUT) -> bytes:
+        if len(body) > MAX_BODY_BYTES:
+            raise BusError(ErrorCode.TOO_LARGE, f"a request is at most {MAX_BODY_BYTES} bytes")
+        headers = {TIMEOUT_HEADER: str(round(timeout * 1000)), **trace_headers()}
+        try:
+            reply = await self.nats.request(SUBJECT_PREFIX + name, body, timeout, headers=headers)
+        except nats.errors.NoRespondersError as error:
+            message = f"no service answers {name}: it is down, or between leaders"
+            raise BusError(ErrorCode.UNAVAILABLE, message) from error
+        except TimeoutError as error:
+            message = f"no reply to {name} in {timeout:g} s; it may have taken effect"
+            raise BusError(ErrorCode.TIMEOUT, message) from error
+        except nats.errors.Error as error:
+            raise BusError(ErrorCode.UNAVAILABLE, f"cannot send {name}: {error}") from error
+        if failure := msgspec.json.decode(reply.data, type=ErrorReply).error:
+            raise BusError(failure.code, failure.message)
+        return reply.data
+
+    async def send(self, subject: str, body: bytes, headers: dict[str, str] | None = None) -> None:
+        """At most once: with NATS away and the buffer full, the message is dropped."""
+        with suppress(nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
+            await self.nats.publish(subject, body, headers=headers or None)
+
+    async def publish(self, name: str, event: object, traceparent: str | None = None) -> None:
+        headers = {"traceparent": traceparent} if traceparent else None
+        await self.send(SUBJECT_PREFIX + name, msgspec.json.encode(event), headers)
+
+
+def trace_headers() -> dict[str, str]:
+    traceparent = traceparent_of(trace.get_current_span())
+    return {"traceparent": traceparent} if traceparent else {}

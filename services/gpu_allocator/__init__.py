@@ -1,0 +1,1 @@
+"""gpu-allocator: the scheduler, and the ledger of cards."""

@@ -1,0 +1,113 @@
+"""Kubernetes Events and bus events, written behind. Both are best effort."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict, deque
+from typing import Any, NamedTuple
+
+from gpuweave.services.gpu_allocator.pace import Pace
+from gpuweave.shared.api import names
+from gpuweave.shared.api.gpu_messages import GRANTED_EVENT, RELEASED_EVENT
+from gpuweave.shared.api.meta import Kind, ObjectMeta, timestamp
+from gpuweave.shared.bus.client import Bus
+from gpuweave.shared.kube.client import Kube, KubeError
+from gpuweave.shared.kube.cluster import Observer
+from gpuweave.shared.kube.lease import Leadership
+from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.usage import grant_of
+
+log = logging.getLogger(__name__)
+
+_EVENTS = Kind("events.k8s.io/v1", "events")
+_MOST_QUEUED = 10_000
+_LONGEST_NOTE_BYTES = 1024
+
+
+class PodEvent(NamedTuple):
+    pod: ObjectMeta
+    warning: bool
+    reason: str
+    note: str
+
+
+class PodEvents:
+    """A pod's newer event replaces its unwritten one of the same reason. Warnings go first."""
+
+    def __init__(self, kube: Kube, leadership: Leadership, pace: Pace) -> None:
+        self._kube = kube
+        self._leadership = leadership
+        self._pace = pace
+        self._warnings: OrderedDict[tuple[str, str], tuple[PodEvent, float]] = OrderedDict()
+        self._normal: OrderedDict[tuple[str, str], tuple[PodEvent, float]] = OrderedDict()
+        self._queued = asyncio.Event()
+
+    def add(self, event: PodEvent) -> None:
+        queue = self._warnings if event.warning else self._normal
+        queue[event.pod.uid, event.reason] = event, time.time()
+        if len(queue) > _MOST_QUEUED:
+            queue.popitem(last=False)
+        self._queued.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._queued.wait()
+            self._queued.clear()
+            while queue := self._warnings or self._normal:
+                _, (event, at) = queue.popitem(last=False)
+                await self._leadership.held()
+                try:
+                    await self._kube.create(_EVENTS.path(event.pod.namespace), _body(event, at))
+                except KubeError as error:
+                    log.debug("dropped an event for %s: %s", event.pod.key, error)
+                await self._pace.wait()
+
+
+def _body(event: PodEvent, at: float) -> dict[str, Any]:
+    pod = event.pod
+    return {
+        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{int(at * 1e9):x}"},
+        "eventTime": timestamp(at),
+        "reportingController": names.SCHEDULER,
+        "reportingInstance": "gpu-allocator",
+        "action": "Scheduling",
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "note": event.note.encode()[:_LONGEST_NOTE_BYTES].decode(errors="ignore"),
+        "regarding": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
+        },
+    }
+
+
+class GrantEvents(Observer):
+    """Publishes each grant once it is final, and each release."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._queue: deque[tuple[str, Holder, str | None]] = deque(maxlen=_MOST_QUEUED)
+        self._queued = asyncio.Event()
+
+    def granted(self, holder: Holder, traceparent: str | None) -> None:
+        self._add(GRANTED_EVENT, holder, traceparent)
+
+    def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
+        if old is not None and new is None:
+            self._add(RELEASED_EVENT, old, None)
+
+    async def run(self) -> None:
+        while True:
+            await self._queued.wait()
+            self._queued.clear()
+            while self._queue:
+                name, holder, traceparent = self._queue.popleft()
+                await self._bus.publish(name, grant_of(holder), traceparent)
+
+    def _add(self, name: str, holder: Holder, traceparent: str | None) -> None:
+        if holder.slices:
+            self._queue.append((name, holder, traceparent))
+            self._queued.set()

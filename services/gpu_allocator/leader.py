@@ -1,0 +1,136 @@
+"""One term of leading: the takeover, the work, and the hand-over."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from gpuweave.services.gpu_allocator.backlog import Backlog
+from gpuweave.services.gpu_allocator.binder import Binder, Decision
+from gpuweave.services.gpu_allocator.claims import Claims
+from gpuweave.services.gpu_allocator.conditions import Conditions
+from gpuweave.services.gpu_allocator.events import GrantEvents, PodEvent, PodEvents
+from gpuweave.services.gpu_allocator.fence import fence_unbound_pods
+from gpuweave.services.gpu_allocator.ledger import Ledger
+from gpuweave.services.gpu_allocator.metrics import Metrics
+from gpuweave.services.gpu_allocator.pace import Pace
+from gpuweave.services.gpu_allocator.queries import Queries
+from gpuweave.services.gpu_allocator.records import BUCKET
+from gpuweave.services.gpu_allocator.scheduler import Scheduler
+from gpuweave.services.gpu_allocator.settings import AllocatorSettings
+from gpuweave.shared.api import gpu_messages as messages
+from gpuweave.shared.api.bus import Endpoint, Reply, Request
+from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.bus.client import Bus
+from gpuweave.shared.bus.kv import Bucket
+from gpuweave.shared.bus.server import BusServer
+from gpuweave.shared.kube.client import KubeError
+from gpuweave.shared.kube.cluster import Cluster
+from gpuweave.shared.kube.lease import Leadership
+from gpuweave.shared.placement.packing.policy import Policy
+from gpuweave.shared.runner import Runtime
+from gpuweave.shared.telemetry import traceparent_of
+
+log = logging.getLogger(__name__)
+
+_WRITES_BEHIND_PER_SECOND = 200
+_BUSY_IN_FLIGHT = 32
+_DRAIN_SECONDS = 3
+
+
+class Leader:
+    def __init__(
+        self,
+        runtime: Runtime,
+        settings: AllocatorSettings,
+        bus: Bus,
+        cluster: Cluster,
+        backlog: Backlog,
+        policy: Policy,
+        leadership: Leadership,
+        metrics: Metrics,
+    ) -> None:
+        kube = runtime.kube
+        self._runtime = runtime
+        self._cluster = cluster
+        self._backlog = backlog
+        self._leadership = leadership
+        self._metrics = metrics
+        bucket = Bucket(bus, BUCKET, settings.store_replicas)
+        self._ledger = Ledger(bucket, cluster.fleet, leadership)
+        self._binder = Binder(kube, cluster, self._ledger, leadership, self._bound, self._undone)
+        self._scheduler = Scheduler(
+            cluster, backlog, policy, self._binder, runtime.tracer, settings.cdi_prefix
+        )
+        pace = Pace(_WRITES_BEHIND_PER_SECOND, lambda: self._binder.in_flight > _BUSY_IN_FLIGHT)
+        self._pod_events = PodEvents(kube, leadership, pace)
+        self._grant_events = GrantEvents(bus)
+        self._conditions = Conditions(kube, cluster, backlog, leadership, self._pod_events, pace)
+        self._claims = Claims(cluster, policy, self._ledger, self._binder, self._grant_events)
+        self._server = BusServer(bus, runtime.tracer, runtime.metrics)
+        bus.on_reconnect.append(self._ledger.store_may_be_lost)
+
+    async def take_over(self, clean: bool) -> None:
+        """Shuts out every earlier leader, learns all that they did, and only then grants."""
+        spawn = self._runtime.spawn
+        self._claims.restore(await self._ledger.load())
+        self._cluster.observers.append(self._ledger)
+        spawn("ledger", self._ledger.run())
+        await self._ledger.rewrite()
+        if not clean:
+            log.info("fenced %d unbound pods", await fence_unbound_pods(self._runtime.kube))
+        await self._cluster.resync()
+        self._claims.yield_to_pods()
+
+        self._cluster.observers.append(self._grant_events)
+        spawn("binder", self._binder.run())
+        spawn("claims", self._claims.run())
+        spawn("scheduler", self._scheduler.run())
+        spawn("conditions", self._conditions.run())
+        spawn("pod events", self._pod_events.run())
+        spawn("grant events", self._grant_events.run())
+        await self._serve_subjects()
+        self._metrics.leader.set(1)
+        log.info("granting")
+
+    async def wind_down(self) -> bool:
+        """Says whether every bind has a known outcome, so that the next leader need fence none."""
+        self._scheduler.stop()
+        await self._server.drain(_DRAIN_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await self._binder.until_at_most(0)
+                await self._ledger.flush()
+        return self._binder.in_flight == 0
+
+    async def _serve_subjects(self) -> None:
+        claims, queries = self._claims, Queries(self._cluster)
+        await self._serve(messages.ALLOCATE, claims.allocate)
+        await self._serve(messages.RENEW, claims.renew)
+        await self._serve(messages.RELEASE, claims.release)
+        await self._serve(messages.CLOSE, claims.close)
+        await self._serve(messages.LIST, queries.grants)
+        await self._serve(messages.EXPLAIN, queries.explain)
+        await self._serve(messages.PORTS, queries.ports)
+        await self._serve(messages.USAGE, queries.usage)
+
+    async def _serve(
+        self, endpoint: Endpoint[Request, Reply], handler: Callable[[Request], Awaitable[Reply]]
+    ) -> None:
+        async def as_leader(request: Request) -> Reply:
+            await self._leadership.held()
+            return await handler(request)
+
+        await self._server.serve(endpoint, as_leader)
+
+    def _bound(self, decision: Decision, pod: Pod) -> None:
+        holder = decision.holder
+        self._metrics.binds.labels("bound").inc()
+        self._grant_events.granted(holder, traceparent_of(decision.span))
+        cards = "".join(f", {part.vram_mib} MiB of {part.uuid}" for part in holder.slices)
+        note = f"Assigned {decision.key} to {holder.node}{cards}"
+        self._pod_events.add(PodEvent(pod.metadata, False, "Scheduled", note))
+
+    def _undone(self, decision: Decision, failure: KubeError | None) -> None:
+        self._metrics.binds.labels("undone").inc()
+        self._backlog.retry(decision.key, decision.holder.id, failure)

@@ -1,0 +1,26 @@
+"""What gpu-allocator exports on /metrics."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from gpuweave.services.gpu_allocator.queue import Queue
+from gpuweave.shared.placement.fleet import Fleet
+from gpuweave.shared.placement.usage import capacity_of
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry, fleet: Fleet, queue: Queue) -> None:
+        def gauge(name: str, text: str) -> Gauge:
+            return Gauge(f"gpuweave_{name}", text, registry=registry)
+
+        self.leader = gauge("leader", "1 on the replica that grants.")
+        self.binds = Counter(
+            "gpuweave_binds", "Decisions carried out, or undone.", ["result"], registry=registry
+        )
+        gauge("waiting_pods", "Pods in the queue.").set_function(lambda: len(queue))
+        gauge("cards", "Cards in the fleet.").set_function(lambda: capacity_of(fleet).cards)
+        gauge("vram_capacity_mib", "Memory of all cards.").set_function(
+            lambda: capacity_of(fleet).vram_mib
+        )
+        gauge("vram_granted_mib", "Card memory that is granted.").set_function(
+            lambda: sum(part.vram_mib for h in fleet.holders.values() for part in h.slices)
+        )

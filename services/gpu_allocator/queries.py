@@ -1,0 +1,81 @@
+"""The subjects that only read."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import asdict
+
+from gpuweave.services.gpu_allocator.wanted import claim_demand
+from gpuweave.shared.api import gpu_messages as messages
+from gpuweave.shared.api.bus import ErrorCode
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.paging import page_of
+from gpuweave.shared.kube.cluster import Cluster
+from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.report import report_demand, report_pod
+from gpuweave.shared.placement.usage import capacity_of, grant_of, usage_of
+
+
+class Queries:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._fleet = cluster.fleet
+
+    async def grants(self, request: messages.ListRequest) -> messages.ListReply:
+        holders = ((holder.id, holder) for holder in self._holders(request) if holder.slices)
+        page, cursor = page_of(holders, request)
+        return messages.ListReply(items=[grant_of(holder) for holder in page], next=cursor)
+
+    async def usage(self, request: messages.ListRequest) -> messages.UsageReply:
+        holders = [holder for holder in self._holders(request) if holder.slices]
+        by_namespace = defaultdict(list)
+        for holder in holders:
+            by_namespace[holder.namespace].append(holder)
+        page, cursor = page_of(((name, name) for name in by_namespace), request)
+        return messages.UsageReply(
+            capacity=capacity_of(self._fleet),
+            used=usage_of(self._fleet, holders),
+            items=[
+                messages.NamespaceUsage(
+                    namespace=name, **asdict(usage_of(self._fleet, by_namespace[name]))
+                )
+                for name in page
+            ],
+            next=cursor,
+        )
+
+    async def ports(self, request: messages.ListRequest) -> messages.PortsReply:
+        in_use = (
+            (
+                f"{holder.node} {port.port:05} {port.protocol} {port.ip} {holder.id}",
+                messages.PortInUse(holder.node, *port, holder.namespace, holder.name),
+            )
+            for holder in self._holders(request)
+            for port in set(holder.host_ports)
+        )
+        return messages.PortsReply(*page_of(in_use, request))
+
+    async def explain(self, request: messages.ExplainRequest) -> messages.ExplainReply:
+        if request.cursor and not (request.cursor.isdecimal() and len(request.cursor) < 10):
+            raise BusError(ErrorCode.INVALID, "`cursor` must be the `next` of the page before")
+        start = int(request.cursor or 0)
+        if request.request is not None:
+            return report_demand(
+                self._fleet, claim_demand(request.request, {}), start, request.limit
+            )
+        pod = self._cluster.pods.objects.get(f"{request.namespace}/{request.pod}")
+        if pod is None:
+            message = f"there is no pod {request.pod} in the namespace {request.namespace}"
+            raise BusError(ErrorCode.NOT_FOUND, message)
+        return report_pod(self._fleet, pod, start, request.limit)
+
+    def _holders(self, request: messages.ListRequest) -> Iterator[Holder]:
+        holders = self._fleet.holders
+        if request.node is not None:
+            node = self._fleet.nodes.get(request.node)
+            holders = node.holders if node else {}
+        return (
+            holder
+            for holder in holders.values()
+            if request.namespace in (None, holder.namespace) and request.kind in (None, holder.kind)
+        )

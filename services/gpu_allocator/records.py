@@ -1,0 +1,89 @@
+"""The stored form of the ledger: one value for each node."""
+
+import msgspec
+
+from gpuweave.shared.api.grant import Slice
+from gpuweave.shared.api.meta import Record
+from gpuweave.shared.bus.client import MAX_BODY_BYTES
+from gpuweave.shared.bus.kv import encode_key
+from gpuweave.shared.placement.fleet import NodeState
+from gpuweave.shared.placement.holder import Claim, Holder, claim_holder
+
+BUCKET = "gpuweave-ledger"
+FORMAT_VERSION = 1
+
+
+class _Stamp(Record, frozen=True):
+    """The part that every format version keeps."""
+
+    version: int
+    term: int
+
+
+class PodHold(Record, frozen=True):
+    uid: str
+    gpus: tuple[Slice, ...]
+
+
+class ClaimHold(Record, frozen=True):
+    namespace: str
+    id: str
+    gpus: tuple[Slice, ...]
+    expires_at: float
+    terms: str
+
+
+class NodeRecord(_Stamp, frozen=True):
+    node: str
+    pods: list[PodHold] = []
+    claims: list[ClaimHold] = []
+    closed_until: float | None = None
+
+    def claim_holders(self) -> list[Holder]:
+        return [
+            claim_holder(c.namespace, c.id, self.node, c.gpus, Claim(c.expires_at, c.terms))
+            for c in self.claims
+        ]
+
+
+def node_key(node: str) -> str:
+    return encode_key("node", node)
+
+
+def encode_record(node: NodeState, term: int, closed_until: float | None) -> bytes:
+    record = NodeRecord(
+        version=FORMAT_VERSION, term=term, node=node.name, closed_until=closed_until
+    )
+    for holder in node.holders.values():
+        if claim := holder.claim:
+            record.claims.append(
+                ClaimHold(
+                    holder.namespace, holder.name, holder.slices, claim.expires_at, claim.terms
+                )
+            )
+        elif holder.slices:
+            record.pods.append(PodHold(holder.id, holder.slices))
+    value = msgspec.json.encode(record)
+    if len(value) > MAX_BODY_BYTES:
+        # The write still fences, and a new leader takes the pods' holds from the API anyway.
+        record.pods.clear()
+        value = msgspec.json.encode(record)
+    return value
+
+
+def decode_record(value: bytes) -> NodeRecord | None:
+    """None for a value that is damaged, or of a format that we do not know."""
+    try:
+        record = msgspec.json.decode(value, type=NodeRecord)
+    except ValueError:
+        return None
+    return record if record.version == FORMAT_VERSION else None
+
+
+def stored_term(value: bytes) -> int:
+    try:
+        term = msgspec.json.decode(value, type=_Stamp).term
+    except ValueError:
+        return 0
+    # A Lease counts its terms in 32 bits, so no leader wrote anything near the top.
+    return term if term < 1 << 30 else 0

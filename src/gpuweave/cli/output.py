@@ -1,0 +1,28 @@
+"""Results go to stdout and all else to stderr, so that a pipe gets only results."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from rich.console import Console
+
+
+def notices() -> Console:
+    # Names from the cluster are text, never markup.
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Plain columns, as kubectl prints them. rich takes seconds over thousands of rows."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths[-1] = 0
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

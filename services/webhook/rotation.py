@@ -18,12 +18,12 @@ class Rotation:
         self.lifetime = lifetime
         self.settle = min(_LONGEST_SETTLE, lifetime / 12)
         self.serving: Identity | None = None
-        self._overlap = min(_LONGEST_OVERLAP, lifetime / 4)
+        self._overlap = min(_LONGEST_OVERLAP, lifetime / 6)
         self._serving_since = 0.0
         self._waiting: tuple[Identity, float] | None = None
 
     def is_fresh(self, stored: Identity, hosts: Collection[str], now: float) -> bool:
-        return stored.serves(hosts, now + self.lifetime / 3)
+        return stored.serves(hosts, now + self.lifetime / 2)
 
     def bundle(self, stored: Identity, trusted: frozenset[bytes], now: float) -> frozenset[bytes]:
         """The CAs that the API server should trust."""

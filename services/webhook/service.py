@@ -24,7 +24,7 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
     runtime_class: Annotated[str, _NAME_OR_EMPTY] = "nvidia"
     """Set on GPU pods that name none. Empty sets none."""
     certificate_seconds: Annotated[int, Meta(ge=10, le=3650 * _DAY)] = 90 * _DAY
-    """A certificate's lifetime. It is replaced with a third of that left."""
+    """A certificate's lifetime. It is replaced halfway through."""
 
 
 def application(reviewer: Reviewer) -> web.Application:

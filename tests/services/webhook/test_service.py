@@ -1,0 +1,91 @@
+"""The HTTP face of the webhook, with calls that an API server would and would not make."""
+
+import base64
+import json
+
+import jsonpatch
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import StatusCode
+from prometheus_client import CollectorRegistry
+
+from gpuweave.services.webhook.review import Reviewer
+from gpuweave.services.webhook.service import application
+from gpuweave.shared.api import names
+from tests.services.webhook.manifests import gpu_pod, manifest
+
+ON_POD = f"00-{'a' * 32}-{'1' * 16}-01"
+IN_HEADER = f"00-{'b' * 32}-{'2' * 16}-01"
+
+
+@pytest.fixture
+def spans():
+    return InMemorySpanExporter()
+
+
+@pytest.fixture
+async def client(spans):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    reviewer = Reviewer("nvidia", provider.get_tracer("test"), CollectorRegistry())
+    async with TestClient(TestServer(application(reviewer))) as client:
+        yield client
+
+
+async def review(client, pod, headers=None):
+    body = {"request": {"uid": "u1", "object": pod}}
+    reply = await (await client.post("/mutate", json=body, headers=headers)).json()
+    assert reply["response"]["uid"] == "u1"
+    return reply["response"]
+
+
+async def traceparent_after(client, on_pod, headers):
+    pod = gpu_pod(annotations={names.TRACEPARENT: on_pod} if on_pod else None)
+    patch = json.loads(base64.b64decode((await review(client, pod, headers))["patch"]))
+    return jsonpatch.apply_patch(pod, patch)["metadata"]["annotations"][names.TRACEPARENT]
+
+
+async def test_a_trace_on_the_pod_is_continued_and_kept(client, spans):
+    assert await traceparent_after(client, ON_POD, {"traceparent": IN_HEADER}) == ON_POD
+    (span,) = spans.get_finished_spans()
+    assert f"{span.context.trace_id:032x}" == "a" * 32
+
+
+@pytest.mark.parametrize("on_pod", [None, "nonsense"])
+@pytest.mark.parametrize("headers", [None, {"Traceparent": IN_HEADER}], ids=["new", "header"])
+async def test_otherwise_the_reviews_span_is_written(client, spans, on_pod, headers):
+    written = await traceparent_after(client, on_pod, headers)
+    (span,) = spans.get_finished_spans()
+    assert written.startswith(f"00-{span.context.trace_id:032x}-{span.context.span_id:016x}-")
+    assert ("b" * 32 in written) == bool(headers)
+
+
+async def test_a_refusal_marks_its_span(client, spans):
+    response = await review(client, manifest({"share": "25"}))
+    assert not response["allowed"]
+    assert "write 25%" in response["status"]["message"]
+    assert spans.get_finished_spans()[0].status.status_code is StatusCode.ERROR
+
+
+@pytest.mark.parametrize(
+    "pod",
+    [None, {}, gpu_pod(containers=None), gpu_pod(volumes=[{"hostPath": 1}])],
+    ids=["null", "empty", "no-containers", "bad-volume"],
+)
+async def test_a_malformed_pod_is_refused(client, pod):
+    assert not (await review(client, pod))["allowed"]
+    assert (await review(client, gpu_pod()))["allowed"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"{", b"[]", b"{}", b"\xff", b'{"request":{"object":' + b"[" * 100_000],
+    ids=["empty", "cut", "list", "no-request", "binary", "deep"],
+)
+async def test_what_is_no_review_is_a_bad_request(client, body):
+    response = await client.post("/mutate", data=body)
+    assert response.status == 400
+    assert "expected an AdmissionReview" in await response.text()

@@ -1,6 +1,7 @@
 """`gpuweave sandbox`, as a user runs it."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gpuweave.sandbox.handle import Sandbox
+from tests.support.harness import sandbox_for_tests
 
 
 @pytest.fixture
@@ -79,6 +81,10 @@ def test_a_detached_sandbox_from_up_to_down(directory, tmp_path, control_plane):
     assert run(directory, "start", "webhook").returncode == 0
     assert box.pid("webhook") in processes_in(directory)
 
+    assert run(directory, "start", "kube-scheduler").returncode == 0
+    kubectl("run", "plain", "--image=x")
+    kubectl("wait", "pod/plain", "--for=jsonpath={.spec.nodeName}=n1")
+
     assert run(directory, "down").returncode == 0
     assert processes_in(directory) == []
     assert "no sandbox is running" in run(directory, "start", "nats").stderr
@@ -98,6 +104,12 @@ def test_no_signal_leaves_a_process_behind_or_the_folder_unusable(directory):
             os.kill(up.pid if target == "up" else keeper, number)
             assert "Traceback" not in up.stderr.read()
         assert up.returncode != 0
+        assert eventually(lambda: not processes_in(directory))
+
+
+def test_deleting_the_folder_ends_the_sandbox(directory):
+    with sandbox_for_tests(directory, bare=True, services=()):
+        shutil.rmtree(directory / "state", ignore_errors=True)
         assert eventually(lambda: not processes_in(directory))
 
 

@@ -16,7 +16,7 @@ from gpuweave.sandbox.install import install, render_chart, service_account_toke
 from gpuweave.sandbox.keeper import launch_keeper
 from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.ports import PortClaims
-from gpuweave.sandbox.probes import wait_for_admission, wait_for_allocator
+from gpuweave.sandbox.probes import wait_for_admission, wait_for_allocator, wait_for_policies
 from gpuweave.sandbox.processes import (
     LEFT_OUT_WHEN_BARE,
     SERVERS,
@@ -76,6 +76,7 @@ async def running_sandbox(
             if services or others:
                 report(f"Starting {', '.join((*services, *others))}")
             await together(
+                wait_for_policies(kube),
                 *(_start_service(sandbox, kube, service, replicas) for service in services),
                 *(sandbox.start(name) for name in others),
             )
@@ -107,14 +108,12 @@ async def _start_control_plane(sandbox: Sandbox, programs: Programs, report: Pro
 
     await together(*(sandbox.start(name) for name in SERVERS), render())
     report("Installing the chart")
-    accounts = {item["metadata"]["name"] for item in chart if item["kind"] == "ServiceAccount"}
     server = sandbox.health_url("kube-apiserver")
     async with await Kube.connect(sandbox.kubeconfig) as kube:
         await install(kube, chart)
         for service in ALL:
-            if f"gpuweave-{service}" in accounts:
-                token = await service_account_token(kube, f"gpuweave-{service}")
-                write_kubeconfig(folder.kubeconfig_of(service), server, folder.certificate, token)
+            token = await service_account_token(kube, f"gpuweave-{service}")
+            write_kubeconfig(folder.kubeconfig_of(service), server, folder.authority, token)
 
 
 async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: int) -> None:

@@ -58,8 +58,8 @@ class Folder:
         return self.state / "manifest.json"
 
     @property
-    def certificate(self) -> Path:
-        return self.state / "tls.crt"
+    def authority(self) -> Path:
+        return self.state / "ca.crt"
 
     @property
     def marker(self) -> Path:

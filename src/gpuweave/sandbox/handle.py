@@ -62,7 +62,7 @@ class Sandbox:
         process = self._process(name)
         request = Request("start", name, dict(environ or {}))
         started = not await self._ask(request)
-        trust = ssl.create_default_context(cafile=self._folder.certificate)
+        trust = ssl.create_default_context(cafile=self._folder.authority)
 
         async def ready() -> None:
             nonlocal started

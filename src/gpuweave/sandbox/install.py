@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from gpuweave.sandbox.credentials import LIFETIME
+from gpuweave.sandbox.credentials import LIFETIME_SECONDS
 from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import Programs, run_program
 from gpuweave.sandbox.waiting import wait_until
@@ -70,7 +70,7 @@ async def install(kube: Kube, chart: list[Object]) -> None:
 
 async def service_account_token(kube: Kube, account: str) -> str:
     path = Kind("v1", "serviceaccounts").path(SYSTEM_NAMESPACE, account, "token")
-    reply = await kube.create(path, {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}})
+    reply = await kube.create(path, {"spec": {"expirationSeconds": LIFETIME_SECONDS}})
     return str(msgspec.json.decode(reply)["status"]["token"])
 
 

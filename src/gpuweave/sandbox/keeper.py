@@ -76,6 +76,7 @@ class _Keeper:
         self._processes = folder.read_manifest().processes
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._ending = asyncio.Event()
+        self._state = os.open(folder.state, os.O_PATH)
 
     async def run(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -85,13 +86,32 @@ class _Keeper:
         loop.add_reader(sys.stdin, self._owner_left)
         write_private(self._folder.pid_file(KEEPER), f"{os.getpid()}\n")
         server = await asyncio.start_unix_server(self._serve, sock=listener)
+        self._end_if_folder_is_lost()
         await self._ending.wait()
         # Ours go first, while the servers that they say goodbye to still answer.
         ours = [name for name in self._children if self._processes[name].is_ours]
         await asyncio.gather(*(self._stop(name, _DOWN_SECONDS) for name in ours))
         await asyncio.gather(*(self._stop(name, 0) for name in list(self._children)))
-        self._folder.pid_file(KEEPER).unlink(missing_ok=True)
+        self._remove_pid_file(KEEPER)
         server.close()
+
+    def _has_folder(self) -> bool:
+        """False once it is deleted or moved, even if another sandbox has taken its place."""
+        try:
+            return os.path.samestat(os.fstat(self._state), self._folder.state.stat())
+        except OSError:
+            return False
+
+    def _end_if_folder_is_lost(self) -> None:
+        """No command could reach this sandbox to end it."""
+        if self._has_folder():
+            asyncio.get_running_loop().call_later(1, self._end_if_folder_is_lost)
+        else:
+            self._ending.set()
+
+    def _remove_pid_file(self, name: str) -> None:
+        if self._has_folder():
+            self._folder.pid_file(name).unlink(missing_ok=True)
 
     def _owner_left(self) -> None:
         asyncio.get_running_loop().remove_reader(sys.stdin)
@@ -157,7 +177,7 @@ class _Keeper:
         for name, child in list(self._children.items()):
             if child.poll() is not None:
                 del self._children[name]
-                self._folder.pid_file(name).unlink(missing_ok=True)
+                self._remove_pid_file(name)
                 print(f"{name} (pid {child.pid}) exited with {child.returncode}", flush=True)
 
 

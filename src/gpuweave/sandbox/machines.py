@@ -6,15 +6,17 @@ from typing import Any
 
 from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.waiting import together
+from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import GPU_NODES, CardSpec, GpuNodeSpec
 from gpuweave.shared.api.names import API_VERSION, NATIVE_GPU, PREFIX
 from gpuweave.shared.api.node import NODES, NodeSpec
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube, KubeRefusal
 from gpuweave.shared.placement.machine import Card, CardKind, Machine
+from gpuweave.shared.traces.nodes import KUBELET_MAX_PODS
 
 _CALLS_IN_FLIGHT = 16
-_DEFAULT_POD_LIMIT = 110
+_LONGEST_LABEL = 63
 
 
 def default_fleet() -> list[Machine]:
@@ -35,13 +37,14 @@ def _machine(name: str, kind: CardKind, count: int, *, cpus: int, memory_gib: in
 
 async def add_machines(kube: Kube, machines: Iterable[Machine]) -> None:
     remaining = iter(machines)
+    table = ModelTable()
 
     async def add_remaining() -> None:
         for machine in remaining:
             try:
                 await kube.create(NODES.path(), _node(machine))
                 # The API server stalls each POST for 2 s while a CRD is new, but not an apply.
-                await apply(kube, GPU_NODES, _gpu_node(machine))
+                await apply(kube, GPU_NODES, _gpu_node(machine, table))
             except KubeRefusal as error:
                 raise GpuweaveError(f"cannot add the node {machine.name!r}: {error}") from error
 
@@ -51,12 +54,12 @@ async def add_machines(kube: Kube, machines: Iterable[Machine]) -> None:
 def _node(machine: Machine) -> dict[str, Any]:
     resources = {
         name: f"{amount}m" if name == "cpu" else str(amount)
-        for name, amount in {"pods": _DEFAULT_POD_LIMIT, **machine.allocatable}.items()
+        for name, amount in {"pods": KUBELET_MAX_PODS, **machine.allocatable}.items()
         if name != NATIVE_GPU
     }
     labels = {
         f"{PREFIX}managed": "true",
-        "kubernetes.io/hostname": machine.name,
+        "kubernetes.io/hostname": machine.name[:_LONGEST_LABEL].rstrip("-."),
         "kubernetes.io/os": "linux",
         **machine.labels,
     }
@@ -71,14 +74,20 @@ def _node(machine: Machine) -> dict[str, Any]:
     }
 
 
-def _gpu_node(machine: Machine) -> dict[str, Any]:
+def _own_tflops(kind: CardKind, table: ModelTable) -> float | None:
+    """A rating on the card would hide the operator's model table, so the usual one is left out."""
+    usual = round((table.tflops(kind.model) or 0) * 1000)
+    return None if kind.gflops in (0, usual) else kind.gflops / 1000
+
+
+def _gpu_node(machine: Machine, table: ModelTable) -> dict[str, Any]:
     cards = tuple(
         CardSpec(
             uuid=card.uuid,
             index=card.index,
             model=card.kind.model,
             vram_mib=card.kind.vram_mib,
-            tflops=card.kind.gflops / 1000 or None,
+            tflops=_own_tflops(card.kind, table),
             healthy=card.healthy,
             link=card.link,
             numa=card.numa,

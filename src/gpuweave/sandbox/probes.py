@@ -1,24 +1,49 @@
-"""Checks that a service does its job, which it may not yet do when its process is ready."""
+"""Checks that a part does its job, which it may not yet do when it is installed and running."""
+
+from typing import Any
 
 import msgspec
-import nats
-from nats.errors import Error as NatsError
 
 from gpuweave.sandbox.waiting import NotYet, wait_until
-from gpuweave.shared.api.names import PREFIX, SCHEDULER
+from gpuweave.shared.api.gpu_messages import USAGE
+from gpuweave.shared.api.names import PREFIX, SCHEDULER, env_annotation
 from gpuweave.shared.api.pod import PODS, Pod
-from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.bus.client import Bus
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.kube.client import Kube, KubeRefusal
+
+_DRY_RUN = {"dryRun": "All"}
+
+
+def _pod(annotations: dict[str, str]) -> dict[str, Any]:
+    return {
+        "metadata": {"generateName": "probe-", "annotations": annotations},
+        "spec": {"containers": [{"name": "main", "image": "probe"}]},
+    }
+
+
+async def wait_for_policies(kube: Kube) -> None:
+    """The API server compiles new admission policies once a second."""
+    pod = _pod({env_annotation("main", "NVIDIA_VISIBLE_DEVICES"): "all"})
+
+    async def refused() -> None:
+        try:
+            await kube.create(PODS.path("default"), pod, query=_DRY_RUN)
+        except KubeRefusal as error:
+            if "ValidatingAdmissionPolicy" not in str(error):
+                raise
+        else:
+            raise NotYet("a pod that brings its own grant is admitted")
+
+    await wait_until("the admission policies do not hold", refused)
 
 
 async def wait_for_admission(kube: Kube) -> None:
     """The API server notices a webhook's configuration and certificate with a delay."""
-    pod = {
-        "metadata": {"generateName": "probe-", "annotations": {f"{PREFIX}share": "0.5"}},
-        "spec": {"containers": [{"name": "main", "image": "probe"}]},
-    }
+    pod = _pod({f"{PREFIX}share": "0.5"})
 
     async def admitted() -> None:
-        reply = await kube.create(PODS.path("default"), pod, query={"dryRun": "All"})
+        reply = await kube.create(PODS.path("default"), pod, query=_DRY_RUN)
         if msgspec.json.decode(reply, type=Pod).spec.scheduler_name != SCHEDULER:
             raise NotYet("a pod that asks for a share comes back unchanged")
 
@@ -30,11 +55,9 @@ async def wait_for_allocator(nats_url: str) -> None:
 
     async def answers() -> None:
         try:
-            reply = await connection.request("gpuweave.v1.gpu.usage", b"{}", timeout=5)
-        except NatsError as error:
+            await bus.call_raw(USAGE.name, b"{}")
+        except BusError as error:
             raise NotYet(str(error)) from error
-        if error_reply := msgspec.json.decode(reply.data).get("error"):
-            raise NotYet(str(error_reply))
 
-    async with await nats.connect(nats_url) as connection:
+    async with await Bus.connect(nats_url, "sandbox") as bus:
         await wait_until("gpu-allocator does not answer on the bus", answers)

@@ -127,7 +127,7 @@ class _Plan(NamedTuple):
             leader_elect="false",
             # Simulated nodes send no heartbeats.
             controllers="*,-node-lifecycle-controller",
-            root_ca_file=self.folder.certificate,
+            root_ca_file=self.folder.authority,
             service_account_private_key_file=self.folder.state / "service-accounts.key",
             flex_volume_plugin_dir=self.folder.state / "volume-plugins",
             kube_api_qps=_UNTHROTTLED_QPS,
@@ -163,7 +163,7 @@ class _Plan(NamedTuple):
         flags = _flags(
             bind_address=HOST,
             secure_port=port,
-            tls_cert_file=self.folder.certificate,
+            tls_cert_file=self.folder.state / "tls.crt",
             tls_private_key_file=self.folder.state / "tls.key",
             **options,
         )

@@ -13,7 +13,7 @@ from gpuweave.shared.api.request import GpuRequest, encode_request
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.keys import ENABLED_LABEL, own_values
-from gpuweave.shared.requests.pod_request import read_request
+from gpuweave.shared.requests.pod_request import opts_out, read_request
 
 # The API server fills in its default before we see the pod, so that name means "unset".
 _OUR_SCHEDULERS = ("", "default-scheduler", names.SCHEDULER)
@@ -28,8 +28,7 @@ class Admission(NamedTuple):
 
 def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> Admission:
     """Raises RequestError to refuse the pod."""
-    names_us = pod.spec.scheduler_name == names.SCHEDULER
-    if not names_us and pod.metadata.labels.get(ENABLED_LABEL) == "false":
+    if opts_out(pod):
         ignored = f"the label {ENABLED_LABEL}=false is set, so gpuweave gives this pod no GPU"
         return Admission(warnings=[ignored] if own_values(pod.metadata) else [])
 
@@ -39,7 +38,7 @@ def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> 
         request = read_request(pod)
     except RequestError as error:
         problems += error.problems
-    if not (names_us or request or problems):
+    if not (request or problems or pod.spec.scheduler_name == names.SCHEDULER):
         return _annotate(pod, None, None)
     if problems := problems + _placement_problems(pod) + device_problems(pod):
         raise RequestError(problems)

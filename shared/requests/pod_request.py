@@ -6,18 +6,25 @@ from msgspec.structs import replace
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Pod
-from gpuweave.shared.api.quantity import resource_amount
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.requests.containers import default_container, named_containers
 from gpuweave.shared.requests.errors import RequestError, shown
-from gpuweave.shared.requests.keys import INJECT_CONTAINER, key_problems, own_values
+from gpuweave.shared.requests.keys import ENABLED_LABEL, INJECT_CONTAINER, key_problems, own_values
 from gpuweave.shared.requests.native import AMOUNT_KEYS, read_amounts
 
 _DEVICE_PLUGIN_RESOURCES = (names.NATIVE_GPU, "nvidia.com/mig-")
 
 
+def opts_out(pod: Pod) -> bool:
+    """A pod that names our scheduler is ours whatever its labels say."""
+    disabled = pod.metadata.labels.get(ENABLED_LABEL) == "false"
+    return disabled and pod.spec.scheduler_name != names.SCHEDULER
+
+
 def read_request(pod: Pod) -> GpuRequest | None:
     """None if the pod asks for no GPU of ours. Raises RequestError."""
+    if opts_out(pod):
+        return None
     values = own_values(pod.metadata)
     problems = key_problems(values, pod.metadata.labels)
     amounts = tuple((key, values[key]) for key in AMOUNT_KEYS if key in values)
@@ -62,5 +69,5 @@ def _device_plugin_problems(pod: Pod) -> list[str]:
         for resource, quantity in (
             container.resources.requests | container.resources.limits
         ).items()
-        if resource.startswith(_DEVICE_PLUGIN_RESOURCES) and resource_amount(resource, quantity)
+        if resource.startswith(_DEVICE_PLUGIN_RESOURCES) and quantity != "0"
     ]

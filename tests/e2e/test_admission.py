@@ -141,9 +141,14 @@ async def test_nothing_takes_a_forged_request_to_our_scheduler(kube, pods, own_n
 async def test_a_huge_pod_is_admitted(pods):
     env = [{"name": f"V{number}", "value": "x" * 200} for number in range(5000)]
     annotations = {f"example.io/{number}": "" for number in range(5000)}
-    for build in (gpu_pod, manifest):
-        pod = await admit(pods, build(containers=[container(env=env)], annotations=annotations))
-        assert pod["spec"]["containers"][0]["env"][-1]["name"] == "V4999"
+    pod = await admit(pods, gpu_pod(containers=[container(env=env)], annotations=annotations))
+    assert pod["spec"]["containers"][0]["env"][len(GRANT_VARIABLES) :] == env
+
+
+async def test_no_number_of_annotations_blocks_another_pod(pods):
+    annotations = {f"{number:x}": "" for number in range(60_000)}
+    pod = await admit(pods, manifest(annotations=annotations))
+    assert pod["spec"]["schedulerName"] == "default-scheduler"
 
 
 async def test_reviews_are_counted(sandbox, pods):

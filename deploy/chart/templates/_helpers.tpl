@@ -10,6 +10,14 @@
 (key == 'gpuweave.io/allocation' || key == 'gpuweave.io/fence' || key.contains('.env.gpuweave.io/'))
 {{- end }}
 
+{{/*
+CEL: the annotations of a pod that may not be ours, to look through. Metering makes a very long
+loop slow and then an error, which would block that pod, so an absurd number counts as none.
+*/}}
+{{- define "gpuweave.scannableAnnotations" -}}
+(size(object.metadata.?annotations.orValue({})) > 1000 ? {} : object.metadata.?annotations.orValue({}))
+{{- end }}
+
 {{/* CEL: the call is not gpu-allocator's. */}}
 {{- define "gpuweave.notAllocator" -}}
 request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:gpuweave-gpu-allocator'

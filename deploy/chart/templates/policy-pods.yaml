@@ -20,7 +20,8 @@ spec:
         (request.?subResource.orValue('') == 'ephemeralcontainers' || oldObject == null ||
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})) &&
         (object.spec.schedulerName == 'gpuweave' ||
-          object.metadata.?annotations.orValue({}).exists(key, {{ include "gpuweave.isGrantKey" . }}))
+          'gpuweave.io/allocation' in object.metadata.?annotations.orValue({}) ||
+          {{ include "gpuweave.scannableAnnotations" . }}.exists(key, {{ include "gpuweave.isGrantKey" . }}))
   variables:
     - name: ours
       expression: object.spec.schedulerName == 'gpuweave'
@@ -58,9 +59,8 @@ spec:
     - expression: >-
         !variables.ours ||
         (oldObject == null
-          ? object.spec.containers + object.spec.?initContainers.orValue([])
-          : object.spec.?ephemeralContainers.orValue([]).filter(c,
-              !oldObject.spec.?ephemeralContainers.orValue([]).exists(old, old.name == c.name))
+          ? dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))
+          : dyn(object.spec.?ephemeralContainers.orValue([]))
         ).all(c, [c.?env.orValue([]).filter(e, e.name == 'NVIDIA_VISIBLE_DEVICES')].all(found,
           size(found) == 1 && (found[0].?value.orValue('') == 'void' ||
             (oldObject == null && found[0].?valueFrom.?fieldRef.?fieldPath.orValue('') ==

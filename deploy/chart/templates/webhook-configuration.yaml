@@ -19,7 +19,7 @@ webhooks:
             size(keys) > 0 && {{ include "gpuweave.requestKeys" . }}.exists(key, key in keys)) ||
           (request.namespace != '{{ .Release.Namespace }}' &&
             object.metadata.?labels[?'gpuweave.io/enabled'].orValue('') != 'false' &&
-            object.metadata.?annotations.orValue({}).exists(key,
+            {{ include "gpuweave.scannableAnnotations" . }}.exists(key,
               key.startsWith('gpuweave.io/') && key != 'gpuweave.io/traceparent'))
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded

@@ -25,6 +25,7 @@ def native(quantity, resource=names.NATIVE_GPU):
         pytest.param(manifest(containers=native("1")), id="device-plugin"),
         pytest.param(manifest({"request": '{"shareMilli":500}'}), id="stored-request-alone"),
         pytest.param(manifest(labels={"gpuweave.io/enabled": "true"}), id="label"),
+        pytest.param(gpu_pod(labels={"gpuweave.io/enabled": "false"}), id="opted-out"),
     ],
 )
 def test_a_pod_may_ask_for_nothing(pod):

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from gpuweave.cli.connections import Context, Json, connect_bus, read_cluster
-from gpuweave.cli.output import notices, print_json, printable, table
+from gpuweave.cli.output import print_json, printable, say, spinner, table
 from gpuweave.shared.api.gpu_messages import EXPLAIN, ExplainReply, ExplainRequest, State
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube, default_namespace
@@ -43,7 +43,7 @@ def explain(
     if prefix and prefix not in ("pod", "pods"):
         namespace = prefix
     namespace = namespace or default_namespace(context)
-    with notices().status("Asking"):
+    with spinner("Asking"):
         reply = asyncio.run(_ask(namespace, name, all_nodes or json, context))
     if json:
         print_json(reply)
@@ -67,7 +67,7 @@ async def _ask(namespace: str, name: str, every_node: bool, context: str | None)
             else "`gpuweave top` lists those that wait."
         )
         raise GpuweaveError(f"there is no pod {name!r} in the namespace {namespace}. {hint}")
-    notices().print(f"Answering from the API server, without claims made on the bus: {silence}.")
+    say(f"Answering from the API server, without claims made on the bus: {silence}.")
     reply = report_pod(cluster.fleet, pod, 0, _EVERY_NODE if every_node else _SHOWN)
     if reply.state is State.FITS:
         return replace(

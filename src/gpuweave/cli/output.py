@@ -1,14 +1,20 @@
 """Results go to stdout and all else to stderr, so that a pipe gets only results."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 import msgspec
 from rich.console import Console
+from rich.status import Status
 
 
-def notices() -> Console:
-    # Names from the cluster are text, never markup.
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def spinner(message: str) -> Status:
+    """Shown only on a terminal."""
+    return Console(stderr=True).status(message)
 
 
 def print_json(value: object) -> None:

@@ -2,15 +2,13 @@
 
 import asyncio
 import shlex
-import signal
-import sys
-from collections.abc import Coroutine
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from gpuweave.cli.output import say
+from gpuweave.cli.signals import until_signal
 from gpuweave.sandbox.handle import Sandbox
 
 sandbox = App(
@@ -63,7 +61,7 @@ def up(
             machines=machines,
             bare=bare,
             replicas=replicas,
-            progress=_say,
+            progress=say,
             detach=detach,
         ) as box:
             is_up = True
@@ -75,9 +73,9 @@ def up(
             if not detach:
                 await box.ended()
 
-    number = asyncio.run(_until_signal(run()))
+    number = asyncio.run(until_signal(run()))
     if not (detach and is_up):
-        _say("The sandbox has ended")
+        say("The sandbox has ended")
     return 0 if is_up else 128 + number
 
 
@@ -85,7 +83,7 @@ def up(
 def down(*, directory: Directory = _DEFAULT_DIRECTORY) -> None:
     """End a sandbox. Its logs stay until the next `up`."""
     ended = asyncio.run(Sandbox(directory.expanduser()).down())
-    _say("The sandbox has ended" if ended else "The sandbox had already ended")
+    say("The sandbox has ended" if ended else "The sandbox had already ended")
 
 
 @sandbox.command
@@ -100,7 +98,7 @@ def stop(name: str, /, *, kill: bool = False, directory: Directory = _DEFAULT_DI
         Send SIGKILL instead of SIGTERM.
     """
     stopped = asyncio.run(Sandbox(directory.expanduser()).stop(name, kill))
-    _say(f"{name} has stopped" if stopped else f"{name} was not running")
+    say(f"{name} has stopped" if stopped else f"{name} was not running")
 
 
 @sandbox.command
@@ -113,28 +111,6 @@ def start(name: str, /, *, directory: Directory = _DEFAULT_DIRECTORY) -> None:
         A service, a replica such as webhook-2, nats, etcd or kube-apiserver.
     """
     box = Sandbox(directory.expanduser())
-    _say(f"Starting {name}; its log is {box.log(name)}")
+    say(f"Starting {name}; its log is {box.log(name)}")
     started = asyncio.run(box.start(name))
-    _say(f"{name} is ready" if started else f"{name} was already running")
-
-
-async def _until_signal(work: Coroutine[Any, Any, None]) -> int:
-    """Cancels `work` on the first signal, and returns that signal's number, else 0."""
-    task = asyncio.create_task(work)
-    received = 0
-
-    def on_signal(number: int) -> None:
-        nonlocal received
-        if not received:
-            received = number
-            task.cancel()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    with suppress(asyncio.CancelledError):
-        await task
-    return received
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
+    say(f"{name} is ready" if started else f"{name} was already running")

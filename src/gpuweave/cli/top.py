@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpuweave.cli.connections import Context, Json, connect_bus, read_cluster
-from gpuweave.cli.output import notices, print_json
+from gpuweave.cli.output import print_json, say, spinner
 from gpuweave.cli.overview import Overview, overview_of, render
 from gpuweave.shared.api.gpu_messages import LIST, ListRequest
 from gpuweave.shared.errors import GpuweaveError
@@ -31,7 +31,7 @@ def top(
     namespace
         Show only the cards that this namespace uses, and its waiting pods.
     """
-    with notices().status("Reading the cluster"):
+    with spinner("Reading the cluster"):
         overview = asyncio.run(_read(namespace, context))
     if json:
         print_json(overview)
@@ -45,7 +45,7 @@ async def _read(namespace: str | None, context: str | None) -> Overview:
     try:
         await _add_claims(cluster.fleet)
     except GpuweaveError as error:
-        notices().print(f"Claims made on the bus are not shown: {error}.")
+        say(f"Claims made on the bus are not shown: {error}.")
     return overview_of(cluster, namespace)
 
 

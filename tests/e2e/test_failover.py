@@ -1,0 +1,193 @@
+"""Leaders stop, die and freeze, and the store is lost."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+
+import pytest
+from aiohttp import web
+
+from gpuweave.sandbox.probes import wait_for_allocator
+from gpuweave.services.gpu_allocator.records import BUCKET, node_key
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.kv import Bucket, StoreUnavailable
+from tests.support.builders import GIB, machine
+from tests.support.harness import sandbox_for_tests
+from tests.support.world import eventually, grant, world_on
+
+LEADER, STANDBY = "gpu-allocator", "gpu-allocator-2"
+WHOLE = {"share": "1"}
+CLAIM = {"id": "job", "request": {"vram": "10Gi"}, "leaseSeconds": 600}
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    with sandbox_for_tests(tmp_path_factory.mktemp("pair"), bare=True, replicas=2) as box:
+        yield box
+
+
+@pytest.fixture
+async def world(pair):
+    """LEADER leads. A test starts STANDBY if it needs one."""
+    await pair.start(LEADER)
+    await pair.stop(STANDBY)
+    async with world_on(pair) as world:
+        yield world
+
+
+async def stored(world, node="n1"):
+    try:
+        entry = await Bucket(world.bus, BUCKET).get(node_key(node))
+    except StoreUnavailable:
+        return None
+    return entry and json.loads(entry.value)
+
+
+async def overwrite(world, change, node="n1"):
+    bucket = Bucket(world.bus, BUCKET)
+    entry = await bucket.get(node_key(node))
+    await bucket.write(node_key(node), change(entry.value), entry.revision)
+
+
+async def wipe_store(world):
+    await world.sandbox.stop("nats", kill=True)
+    shutil.rmtree(world.sandbox.directory / "nats")
+    await world.sandbox.start("nats")
+
+
+async def exited(world, name):
+    async def check():
+        return not await world.sandbox.is_running(name)
+
+    await eventually(check)
+
+
+@pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
+async def test_a_new_leader_knows_what_the_old_one_granted(world, kill):
+    await world.sandbox.start(STANDBY)
+    await world.add_nodes(machine(cards=3))
+    a = await world.run("a", WHOLE)
+    claim = await world.ask("gpu.allocate", CLAIM)
+
+    await world.sandbox.stop(LEADER, kill)
+    await world.create("b", WHOLE)
+    await world.create("c", WHOLE)
+
+    b = await world.bound("b")
+    await world.waiting("c", "short of GPU memory")
+    assert len({grant(a)[0]["uuid"], grant(b)[0]["uuid"], claim["gpus"][0]["uuid"]}) == 3
+    assert await world.ask("gpu.allocate", CLAIM) == claim
+    assert ("gpuweave.io/fence" in b["metadata"]["annotations"]) == kill
+
+
+async def test_a_frozen_leaders_binding_cannot_land_and_it_exits_on_waking(world, proxy):
+    await world.sandbox.start(STANDBY)
+    await world.add_nodes(machine())
+    delayed = asyncio.Queue()
+
+    async def freeze(request, forward):
+        os.kill(world.sandbox.pid(LEADER), signal.SIGSTOP)
+        delayed.put_nowait(forward)
+        return web.Response(status=504)
+
+    proxy.on_binding(freeze)
+    await world.create("a", WHOLE)
+    old_binding = await delayed.get()
+    try:
+        # The standby cannot give `a` the card, so only the fence can stop the old Binding.
+        await world.kube.patch("/api/v1/nodes/n1", {"spec": {"unschedulable": True}})
+        await wipe_store(world)
+        await eventually(lambda: stored(world), seconds=30)
+        await wait_for_allocator(world.sandbox.nats_url)
+        assert (await old_binding()).status == 409
+    finally:
+        os.kill(world.sandbox.pid(LEADER), signal.SIGCONT)
+
+    await exited(world, LEADER)
+    await world.kube.patch("/api/v1/nodes/n1", {"spec": {"unschedulable": False}})
+    await world.bound("a")
+
+
+async def test_a_live_leader_rewrites_a_wiped_store(world):
+    await world.add_nodes(machine(cards=2))
+    a = await world.run("a", WHOLE)
+    claim = await world.ask("gpu.allocate", CLAIM)
+
+    await wipe_store(world)
+
+    record = await eventually(lambda: stored(world))
+    assert [hold["uid"] for hold in record["pods"]] == [a["metadata"]["uid"]]
+    await world.restart(LEADER)
+    assert (await world.ask("gpu.renew", {"id": "job"}))["gpus"] == claim["gpus"]
+
+
+async def test_nothing_binds_while_the_store_is_away(world):
+    await world.add_nodes(machine())
+    await world.sandbox.stop("nats")
+    await world.create("a", WHOLE)
+    await asyncio.sleep(1)
+    assert "nodeName" not in (await world.pod("a"))["spec"]
+
+    await world.sandbox.start("nats")
+
+    await world.bound("a")
+
+
+async def test_with_leader_and_store_gone_pods_keep_their_cards_and_renewal_fails_clearly(world):
+    await world.add_nodes(machine(cards=2))
+    await world.run("a", WHOLE)
+    await world.ask("gpu.allocate", CLAIM)
+
+    await world.sandbox.stop(LEADER)
+    await wipe_store(world)
+    await world.restart(LEADER)
+
+    await world.granted_mib(16 * GIB)
+    with pytest.raises(BusError, match="lost with the store") as failure:
+        await world.ask("gpu.renew", {"id": "job"})
+    assert failure.value.code == "not_found"
+
+
+async def test_a_bound_pod_wins_over_a_claim_in_a_store_that_was_rolled_back(world):
+    await world.add_nodes(machine())
+    await world.ask("gpu.allocate", CLAIM)
+    old = json.dumps(await stored(world)).encode()
+    await world.ask("gpu.release", {"id": "job"})
+    await world.run("a", WHOLE)
+
+    await world.sandbox.stop(LEADER)
+    await overwrite(world, lambda _: old)
+    await world.restart(LEADER)
+
+    assert [item["name"] for item in (await world.ask("gpu.list"))["items"]] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "value", [b"\xff not JSON", b'{"version": 99, "term": 500}'], ids=["damaged", "newer-format"]
+)
+async def test_a_value_that_cannot_be_read_is_rebuilt_from_the_api(world, value):
+    await world.add_nodes(machine())
+    a = await world.run("a", WHOLE)
+
+    await world.sandbox.stop(LEADER)
+    await overwrite(world, lambda _: value)
+    await world.restart(LEADER)
+
+    assert [hold["uid"] for hold in (await stored(world))["pods"]] == [a["metadata"]["uid"]]
+
+
+async def test_a_leader_that_meets_a_later_term_exits_without_binding(world):
+    await world.add_nodes(machine(cards=2))
+    await world.run("a", WHOLE)
+    term = (await stored(world))["term"]
+    await overwrite(world, lambda old: json.dumps(json.loads(old) | {"term": term + 7}).encode())
+
+    await world.create("b", WHOLE)
+
+    await exited(world, LEADER)
+    assert "nodeName" not in (await world.pod("b"))["spec"]
+    await world.sandbox.start(LEADER)
+    await world.bound("b")
+    assert (await stored(world))["term"] == term + 8

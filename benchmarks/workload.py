@@ -1,0 +1,86 @@
+"""Nodes and pods for the benchmarks that run on a sandbox."""
+
+import asyncio
+import os
+import random
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuweave.shared.api import names
+from gpuweave.shared.api.pod import PODS
+from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.placement.machine import Card, CardKind, Machine
+
+T = TypeVar("T")
+Object = dict[str, Any]
+
+NAMESPACE = "default"
+CARDS_PER_NODE = 8
+ZONES = 10
+_A100 = CardKind("NVIDIA A100-SXM4-80GB", 81920)
+_REQUESTS = [
+    *({"share": share} for share in ("0.1", "0.125", "0.2", "0.25", "0.33", "0.5", "0.75", "1")),
+    *({"vram-request": f"{size}Gi"} for size in (4, 10, 16, 24, 40)),
+    {"vram-request": "20Gi", "tflops-request": "60"},
+    {"share": "1", "gpu-count": "2"},
+]
+
+
+def fleet(nodes: int) -> list[Machine]:
+    return [
+        Machine(
+            f"node-{number:05}",
+            {"cpu": 96_000, "memory": 768 << 30},
+            tuple(Card(f"GPU-{number:05}-{i}", i, _A100) for i in range(CARDS_PER_NODE)),
+            labels={"topology.kubernetes.io/zone": f"zone-{number % ZONES}"},
+        )
+        for number in range(nodes)
+    ]
+
+
+def pod(name: str, requests: dict[str, str], wants: dict[str, str], **spec: Any) -> Object:
+    container = {"name": "main", "image": "model", "resources": {"requests": requests}}
+    annotations = {names.PREFIX + key: value for key, value in wants.items()}
+    return {
+        "metadata": {"name": name, "annotations": annotations},
+        "spec": {"containers": [container], **spec},
+    }
+
+
+def mixed_pods(count: int, seed: int, *, whole_native_cards: bool = False) -> list[Object]:
+    """The same CPU and memory either way: only the way to ask for a GPU differs."""
+    draw = random.Random(seed)
+    pods = []
+    for number in range(count):
+        requests = {
+            "cpu": draw.choice(("500m", "1", "2", "4", "8")),
+            "memory": draw.choice(("2Gi", "8Gi", "16Gi", "32Gi")),
+        }
+        wants = draw.choice(_REQUESTS)
+        made = pod(f"pod-{number:05}", requests, {} if whole_native_cards else wants)
+        if whole_native_cards:
+            made["spec"]["containers"][0]["resources"]["limits"] = {names.NATIVE_GPU: "1"}
+        pods.append(made)
+    return pods
+
+
+async def each(
+    items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 16
+) -> None:
+    remaining = iter(items)
+
+    async def work_through() -> None:
+        for item in remaining:
+            await work(item)
+
+    await asyncio.gather(*(work_through() for _ in range(at_once)))
+
+
+async def submit(kube: Kube, pods: Iterable[Object]) -> None:
+    await each(pods, lambda made: kube.create(PODS.path(NAMESPACE), made))
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,133 @@
+import asyncio
+
+import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from prometheus_client import CollectorRegistry
+
+from gpuweave.shared.api.bus import SUBJECT_PREFIX, Answer, Asked, Endpoint, ErrorCode
+from gpuweave.shared.bus.client import TIMEOUT_HEADER, Bus
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.server import BusServer
+
+
+class Ping(Asked, frozen=True):
+    text: str = ""
+
+
+class Pong(Answer, frozen=True):
+    text: str
+
+
+ECHO = Endpoint("test.echo", Ping, Pong)
+TRACER = TracerProvider(shutdown_on_exit=False).get_tracer("test")
+
+
+async def serve(bus, handler, **options):
+    server = BusServer(bus, TRACER, CollectorRegistry(), **options)
+    await server.serve(ECHO, handler)
+    return server
+
+
+async def code_of(call):
+    with pytest.raises(BusError) as failure:
+        await call
+    return failure.value.code
+
+
+async def test_handlers_run_at_once_up_to_a_bound_and_the_rest_are_told_busy(bus):
+    together, let_go = asyncio.Barrier(4), asyncio.Event()
+
+    async def handler(request):
+        await together.wait()
+        await let_go.wait()
+        return Pong(request.text)
+
+    await serve(bus, handler, most_at_once=3)
+    calls = asyncio.gather(*(bus.call(ECHO, Ping(text)) for text in "abc"))
+    await together.wait()
+
+    assert await code_of(bus.call(ECHO, Ping())) == ErrorCode.BUSY
+    let_go.set()
+    assert await calls == [Pong("a"), Pong("b"), Pong("c")]
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [(BusError(ErrorCode.NOT_FOUND, "no"), "not_found"), (KeyError("secret"), "internal")],
+)
+async def test_a_failure_is_a_typed_reply(bus, error, code):
+    async def handler(request):
+        raise error
+
+    await serve(bus, handler)
+
+    assert await code_of(bus.call(ECHO, Ping())) == code
+
+
+async def test_a_handler_is_stopped_at_the_callers_deadline(bus):
+    await serve(bus, lambda request: asyncio.Event().wait())
+
+    reply = await bus.nats.request(
+        SUBJECT_PREFIX + ECHO.name, b"", 5, headers={TIMEOUT_HEADER: "20"}
+    )
+
+    assert b'"code":"timeout"' in reply.data
+
+
+async def test_the_callers_trace_goes_on_in_the_handler(bus):
+    async def handler(request):
+        return Pong(str(trace.get_current_span().get_span_context().trace_id))
+
+    await serve(bus, handler)
+
+    with TRACER.start_as_current_span("caller") as span:
+        assert await bus.call(ECHO, Ping()) == Pong(str(span.get_span_context().trace_id))
+
+
+async def test_a_request_whose_reply_would_not_go_to_an_inbox_is_not_run(bus):
+    seen = []
+
+    async def handler(request):
+        seen.append(request.text)
+        return Pong("")
+
+    await serve(bus, handler)
+    await bus.nats.publish(SUBJECT_PREFIX + ECHO.name, b'{"text": "no"}', reply="test.elsewhere")
+    await bus.call(ECHO, Ping("yes"))
+
+    assert seen == ["yes"]
+
+
+async def test_an_oversized_reply_is_an_error_and_the_connection_lives(bus):
+    async def handler(request):
+        return Pong(request.text * 2_000_000)
+
+    await serve(bus, handler)
+
+    assert await code_of(bus.call(ECHO, Ping("x"))) == ErrorCode.TOO_LARGE
+    assert await bus.call(ECHO, Ping()) == Pong("")
+
+
+async def test_draining_finishes_what_has_begun_and_takes_no_more(bus):
+    begun = asyncio.Event()
+
+    async def handler(request):
+        begun.set()
+        await asyncio.sleep(0.05)
+        return Pong("done")
+
+    server = await serve(bus, handler)
+    call = asyncio.create_task(bus.call(ECHO, Ping()))
+    await begun.wait()
+    await server.drain(5)
+
+    assert await call == Pong("done")
+    assert await code_of(bus.call(ECHO, Ping())) == ErrorCode.UNAVAILABLE
+
+
+async def test_a_failed_connection_names_the_address_and_not_the_password():
+    with pytest.raises(BusError, match=r"127\.0\.0\.1:notaport") as failure:
+        await Bus.connect("nats://user:hunter2@127.0.0.1:notaport", "test")
+
+    assert "hunter2" not in str(failure.value)

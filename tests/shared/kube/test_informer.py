@@ -1,0 +1,68 @@
+import asyncio
+import secrets
+
+import pytest
+
+from gpuweave.shared.api.meta import CONFIG_MAPS, KubeObject
+from gpuweave.shared.kube.informer import Informer
+
+PATH = CONFIG_MAPS.path("default")
+
+
+class Numbers(KubeObject, frozen=True):
+    data: dict[int, str] = {}
+
+
+@pytest.fixture
+async def watched(kube):
+    """An informer, its changes as (old name, new name), and a way to add objects to it."""
+    label = secrets.token_hex(4)
+    changes = asyncio.Queue()
+
+    def on_change(old, new):
+        changes.put_nowait(tuple(o.metadata.name if o else None for o in (old, new)))
+
+    async def create(name, data=None):
+        await kube.create(PATH, {"metadata": {"name": name, "labels": {"t": label}}, "data": data})
+
+    informer = Informer(kube, PATH, Numbers, on_change, {"labelSelector": f"t={label}"})
+    yield informer, changes, create
+    await kube.call("DELETE", PATH, query={"labelSelector": f"t={label}"})
+
+
+async def test_an_object_made_again_during_a_gap_is_a_removal_and_an_addition(kube, watched):
+    informer, changes, create = watched
+    await create("same")
+    await informer.load()
+    await kube.delete(f"{PATH}/same")
+    await create("same")
+
+    await informer.load()
+
+    seen = [changes.get_nowait() for _ in range(changes.qsize())]
+    assert seen == [(None, "same"), ("same", None), (None, "same")]
+
+
+async def test_an_unreadable_object_spoils_only_itself_and_a_large_one_arrives(watched):
+    informer, changes, create = watched
+    await create("listed-bad", {"not-a-number": ""})
+    running = asyncio.create_task(informer.run())
+    await informer.synced.wait()
+
+    await create("watched-bad", {"not-a-number": ""})
+    await create("large", {"1": "x" * 900_000})
+
+    assert await changes.get() == (None, "large")
+    running.cancel()
+
+
+async def test_resync_returns_with_all_that_was_written_before_it(watched):
+    informer, _, create = watched
+    running = asyncio.create_task(informer.run())
+
+    for number in range(5):
+        await create(f"n{number}")
+        await informer.resync()
+        assert len(informer.objects) == number + 1
+
+    running.cancel()

@@ -18,8 +18,12 @@ class Need(NamedTuple):
     compute_milli: int
 
 
+def models_allow(models: tuple[str, ...], model: str) -> bool:
+    return not models or any(model_matches(name, model) for name in models)
+
+
 def wants_model(request: GpuRequest, kind: CardKind) -> bool:
-    return not request.models or any(model_matches(name, kind.model) for name in request.models)
+    return models_allow(request.models, kind.model)
 
 
 def compute_milli(gflops: int, kind: CardKind) -> int:
@@ -39,24 +43,37 @@ def need_on(request: GpuRequest, kind: CardKind) -> Need | None:
 
 
 def needs_by_kind(fleet: Fleet, request: GpuRequest) -> tuple[Ints, Ints]:
-    """Memory and compute, indexed by kind. NEVER where the kind cannot serve."""
-    needs = [(kind and need_on(request, kind)) or (NEVER, NEVER) for kind in fleet.kinds]
-    vram, compute = np.array(needs, np.int64).T
-    return vram, compute
+    """Memory and compute, indexed by kind. NEVER where the kind cannot serve. Read-only."""
+    return _needs_by_kind(tuple(fleet.kinds), request)
+
+
+@lru_cache(maxsize=4096)
+def _needs_by_kind(kinds: tuple[CardKind | None, ...], request: GpuRequest) -> tuple[Ints, Ints]:
+    needs = [(kind and need_on(request, kind)) or (NEVER, NEVER) for kind in kinds]
+    table = np.array(list(zip(*needs, strict=True)), np.int64)
+    table.flags.writeable = False
+    return table[0], table[1]
 
 
 def cards_with_room(fleet: Fleet, request: GpuRequest) -> Mask:
     """Indexed [card position, row]."""
     vram, compute = needs_by_kind(fleet, request)
-    kinds = fleet.card_kind
-    return (fleet.card_vram >= vram.take(kinds)) & (fleet.card_compute >= compute.take(kinds))
+    room = fleet.card_vram >= vram.take(fleet.node_kind)
+    room &= fleet.card_compute >= compute.take(fleet.node_kind)
+    if fleet.mixed_rows:
+        rows = np.fromiter(fleet.mixed_rows, np.int64)
+        kinds = fleet.card_kind.take(rows, axis=1)
+        room[:, rows] = (fleet.card_vram.take(rows, axis=1) >= vram.take(kinds)) & (
+            fleet.card_compute.take(rows, axis=1) >= compute.take(kinds)
+        )
+    return room
 
 
 def enough_of_one_model(fleet: Fleet, cards: Mask, count: int) -> Mask:
     """The nodes on which `count` of the marked cards are of one model."""
     if count == 1:
         return np.asarray(cards.any(axis=0))
-    enough: Mask = cards.sum(axis=0) >= count
+    enough: Mask = cards.sum(axis=0, dtype=np.int16) >= count
     for row in np.flatnonzero(enough & fleet.by_machine("mixed", _has_mixed_models)).tolist():
         machine = fleet.at(row)[1]
         models = [card.kind.model for card in machine.cards]
@@ -70,8 +87,10 @@ def card_choices(node: NodeState, request: GpuRequest) -> list[list[int]]:
     if node.machine is None or node.other_owner:
         return []
     by_model: dict[str, list[int]] = {}
+    kind = need = None
     for position, card in enumerate(node.machine.cards):
-        need = need_on(request, card.kind)
+        if card.kind != kind:
+            kind, need = card.kind, need_on(request, card.kind)
         if (
             need is not None
             and card.healthy

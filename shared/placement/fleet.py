@@ -84,6 +84,9 @@ class Fleet:
         """Like the next two, indexed [card position, row]."""
         self.card_vram: Ints = np.zeros((0, 0), np.int64)
         self.card_compute: Ints = np.zeros((0, 0), np.int64)
+        self.node_kind: Ints = np.zeros(0, np.int64)
+        """The kind of all the node's cards, unless the row is one of `mixed_rows`."""
+        self.mixed_rows: set[int] = set()
         self._kind_ids: dict[CardKind, int] = {}
         self._free: dict[str, Ints] = {}
         self._spare_rows: list[int] = []
@@ -183,6 +186,7 @@ class Fleet:
         self.machine_stamp = np.pad(self.machine_stamp, (0, more))
         self.present = np.pad(self.present, (0, more))
         self.open = np.pad(self.open, (0, more))
+        self.node_kind = np.pad(self.node_kind, (0, more))
         self.card_kind, self.card_vram, self.card_compute = (
             np.pad(table, ((0, cards - len(table)), (0, more)))
             for table in (self.card_kind, self.card_vram, self.card_compute)
@@ -190,6 +194,7 @@ class Fleet:
         self._free.clear()
 
     def _changed(self, node: NodeState) -> None:
+        other_owner = node.other_owner
         node.derive()
         row, machine = node.row, node.machine
         self.version += 1
@@ -198,16 +203,25 @@ class Fleet:
         self.open[row] = machine is not None and machine.ready and not node.closed
         for resource, column in self._free.items():
             column[row] = _left(node, machine, resource) if machine else 0
-        cards = machine.cards if machine else ()
-        padding = [0] * (len(self.card_kind) - len(cards))
-        kinds = [self._kind_id(c.kind) if c.healthy and not node.other_owner else 0 for c in cards]
-        self.card_kind[:, row] = kinds + padding
+        if self.machine_stamp[row] == self.version or node.other_owner != other_owner:
+            self._set_kinds(node)
+        padding = [0] * (len(self.card_kind) - len(node.free_vram))
         self.card_vram[:, row] = node.free_vram + padding
         self.card_compute[:, row] = node.free_compute + padding
         if machine is None and not node.holders and not node.closed:
             del self.nodes[node.name]
             self.rows[row] = None
             self._spare_rows.append(row)
+
+    def _set_kinds(self, node: NodeState) -> None:
+        cards = node.machine.cards if node.machine else ()
+        kinds = [self._kind_id(c.kind) if c.healthy and not node.other_owner else 0 for c in cards]
+        self.card_kind[:, node.row] = kinds + [0] * (len(self.card_kind) - len(kinds))
+        self.node_kind[node.row] = kinds[0] if kinds else 0
+        if len(set(kinds)) > 1:
+            self.mixed_rows.add(node.row)
+        else:
+            self.mixed_rows.discard(node.row)
 
     def _kind_id(self, kind: CardKind) -> int:
         if kind not in self._kind_ids:

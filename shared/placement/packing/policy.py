@@ -20,3 +20,14 @@ class Policy(Protocol):
         self, fleet: Fleet, node: NodeState, demand: Demand, choices: Sequence[Sequence[int]]
     ) -> Sequence[int]:
         """The positions of the requested number of cards, all from one of `choices`."""
+
+
+def cheapest_cards(
+    choices: Sequence[Sequence[int]], count: int, costs: Sequence[float]
+) -> Sequence[int]:
+    """The `count` cards of one choice that cost least together. `costs` is by position."""
+    cost = costs.__getitem__
+    return min(
+        (sorted(choice, key=cost)[:count] for choice in choices),
+        key=lambda cards: sum(map(cost, cards)),
+    )

@@ -142,6 +142,14 @@ def _cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def _keep_apart(pid: int) -> None:
+    """Linux runs two processes that keep waking each other on one core, taking turns."""
+    first, *others = sorted(os.sched_getaffinity(0))
+    if others:
+        os.sched_setaffinity(pid, {first})
+        os.sched_setaffinity(0, others)
+
+
 async def measure(directory: Path, seconds: float, connections: int) -> Result:
     def progress(step: str) -> None:
         print(step, file=sys.stderr)
@@ -162,8 +170,9 @@ async def measure(directory: Path, seconds: float, connections: int) -> Result:
             return [latency for each in await asyncio.gather(*callers) for latency in each]
 
         progress(f"Sending reviews on {connections} connections for {seconds:g} s")
-        await load(_WARM_UP_SECONDS)
         pid = sandbox.pid("webhook")
+        _keep_apart(pid)
+        await load(_WARM_UP_SECONDS)
         started, cpu_before = time.perf_counter(), _cpu_seconds(pid)
         latencies = await load(seconds)
         elapsed, cpu = time.perf_counter() - started, _cpu_seconds(pid) - cpu_before

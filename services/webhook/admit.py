@@ -1,11 +1,8 @@
 """What admission does to a pod. Pure, and idempotent: its own output needs no further patch."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from gpuweave.services.webhook.devices import device_problems, mount_problems, privileged
 from gpuweave.services.webhook.environment import NO_CARDS, grant_variables, set_variables
-from gpuweave.services.webhook.patch import Step, add, edit_annotations, remove
+from gpuweave.services.webhook.patch import Admission, add, edit_annotations, remove
 from gpuweave.services.webhook.pod import ReviewedPod, ReviewedSpec
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Toleration
@@ -18,20 +15,17 @@ from gpuweave.shared.requests.pod_request import opts_out, read_request
 # The API server fills in its default before we see the pod, so that name means "unset".
 _OUR_SCHEDULERS = ("", "default-scheduler", names.SCHEDULER)
 _GPU_TOLERATION = Toleration(key=names.NATIVE_GPU, operator="Exists", effect="NoSchedule")
+_GRANT_ANNOTATIONS = (names.ALLOCATION, names.FENCE)
 _ENV_ANNOTATION = f".{names.ENV_DOMAIN}/"
-
-
-class Admission(NamedTuple):
-    patch: Sequence[Step] = ()
-    warnings: Sequence[str] = ()
 
 
 def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> Admission:
     """Raises RequestError to refuse the pod."""
     if opts_out(pod):
         ignored = f"the label {ENABLED_LABEL}=false is set, so gpuweave gives this pod no GPU"
-        return Admission(warnings=[ignored] if own_values(pod.metadata) else [])
+        return Admission([], [ignored] if own_values(pod.metadata) else [])
 
+    admission = Admission([], [])
     problems: list[str] = []
     request = None
     try:
@@ -39,25 +33,22 @@ def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> 
     except RequestError as error:
         problems += error.problems
     if not (request or problems or pod.spec.scheduler_name == names.SCHEDULER):
-        return _annotate(pod, None, None)
+        _annotate(admission, pod, None, None)
+        return admission
     if problems := problems + _placement_problems(pod) + device_problems(pod):
         raise RequestError(problems)
 
-    parts = (
-        _annotate(pod, request, traceparent),
-        _route(pod.spec, request, runtime_class),
-        _inject(pod.spec, request),
-    )
-    return Admission(
-        [step for part in parts for step in part.patch],
-        [warning for part in parts for warning in part.warnings],
-    )
+    _annotate(admission, pod, request, traceparent)
+    _route(admission, pod.spec, request, runtime_class)
+    _inject(admission, pod.spec, request)
+    return admission
 
 
 def admit_ephemeral_containers(pod: ReviewedPod, before: ReviewedPod) -> Admission:
     """Keeps the cards from the containers that `kubectl debug` adds. Raises RequestError."""
+    admission = Admission([], [])
     if pod.spec.scheduler_name != names.SCHEDULER:
-        return Admission()
+        return admission
     known = {container.name for container in before.spec.ephemeral_containers}
     added = {
         f"/spec/ephemeralContainers/{index}": container
@@ -68,11 +59,9 @@ def admit_ephemeral_containers(pod: ReviewedPod, before: ReviewedPod) -> Admissi
     problems += (f"{fact}: debug with --profile=general" for fact in privileged(added.values()))
     if problems:
         raise RequestError(problems)
-    edits = [set_variables(path, container, NO_CARDS) for path, container in added.items()]
-    return Admission(
-        [step for steps, _ in edits for step in steps],
-        [warning for _, warnings in edits for warning in warnings],
-    )
+    for path, container in added.items():
+        set_variables(admission, path, container, NO_CARDS)
+    return admission
 
 
 def _placement_problems(pod: ReviewedPod) -> list[str]:
@@ -99,28 +88,28 @@ def _is_saved_copy(pod: ReviewedPod) -> bool:
     return pod.spec.scheduler_name == names.SCHEDULER and bool(was_bound)
 
 
-def _annotate(pod: ReviewedPod, request: GpuRequest | None, traceparent: str | None) -> Admission:
+def _annotate(
+    admission: Admission, pod: ReviewedPod, request: GpuRequest | None, traceparent: str | None
+) -> None:
     present = pod.metadata.annotations
     wanted = {names.TRACEPARENT: traceparent} if traceparent else {}
-    stale = [
-        key for key in present if key in (names.ALLOCATION, names.FENCE) or _ENV_ANNOTATION in key
-    ]
-    warnings = []
+    stale = [key for key in present if key in _GRANT_ANNOTATIONS or _ENV_ANNOTATION in key]
     if request is not None:
         wanted[names.REQUEST] = encode_request(request)
     elif names.REQUEST in present:
         stale.append(names.REQUEST)
-        warnings.append(
+        admission.warnings.append(
             f"{names.REQUEST} is written by gpuweave, so yours is dropped and the pod gets no GPU: "
             f"ask with {names.PREFIX}share or {names.PREFIX}vram-request"
         )
-    return Admission(edit_annotations(present, wanted, stale), warnings)
+    admission.patch.extend(edit_annotations(present, wanted, stale))
 
 
-def _route(spec: ReviewedSpec, request: GpuRequest | None, runtime_class: str) -> Admission:
+def _route(
+    admission: Admission, spec: ReviewedSpec, request: GpuRequest | None, runtime_class: str
+) -> None:
     """Sends the pod to our scheduler and, if it wants cards, lets it onto their nodes."""
-    steps = []
-    warnings = []
+    steps, warnings = admission
     if spec.scheduler_name != names.SCHEDULER:
         steps.append(add("/spec/schedulerName", names.SCHEDULER))
     if spec.node_name:
@@ -135,22 +124,16 @@ def _route(spec: ReviewedSpec, request: GpuRequest | None, runtime_class: str) -
             steps.append(add("/spec/tolerations", [_GPU_TOLERATION]))
         elif _GPU_TOLERATION not in spec.tolerations:
             steps.append(add("/spec/tolerations/-", _GPU_TOLERATION))
-    return Admission(steps, warnings)
 
 
-def _inject(spec: ReviewedSpec, request: GpuRequest | None) -> Admission:
-    steps: list[Step] = []
-    warnings: list[str] = []
+def _inject(admission: Admission, spec: ReviewedSpec, request: GpuRequest | None) -> None:
     groups = (("initContainers", spec.init_containers), ("containers", spec.containers))
     for field, containers in groups:
-        warnings += privileged(containers)
         for index, container in enumerate(containers):
             wanted = (
                 grant_variables(container, request.count)
                 if request is not None and container.name in request.containers
                 else NO_CARDS
             )
-            edits, notes = set_variables(f"/spec/{field}/{index}", container, wanted)
-            steps += edits
-            warnings += notes
-    return Admission(steps, warnings)
+            set_variables(admission, f"/spec/{field}/{index}", container, wanted)
+    admission.warnings.extend(privileged(spec.init_containers + spec.containers))

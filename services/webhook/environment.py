@@ -1,9 +1,8 @@
 """The variables through which a container gets its cards, or is kept from all of them."""
 
 import re
-from collections.abc import Sequence
 
-from gpuweave.services.webhook.patch import Step, add, remove
+from gpuweave.services.webhook.patch import Admission, add, remove
 from gpuweave.services.webhook.pod import EnvVar, ReviewedContainer
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import COMPUTE_LIMIT, GRANT_VARIABLES, MEMORY_LIMIT, VISIBLE_DEVICES
@@ -12,10 +11,11 @@ from gpuweave.shared.api.grant import COMPUTE_LIMIT, GRANT_VARIABLES, MEMORY_LIM
 NO_CARDS = (EnvVar(name=VISIBLE_DEVICES, value="void"),)
 
 # HAMi-core prefers a limit for one card to the general one, and has switches that lift both.
+_ALWAYS_THROTTLE = EnvVar(name="GPU_CORE_UTILIZATION_POLICY", value="force")
+_SWITCHES = ("CUDA_DISABLE_CONTROL", _ALWAYS_THROTTLE.name)
 _OVERRIDE = re.compile(
-    "|".join((*GRANT_VARIABLES, rf"({MEMORY_LIMIT}|{COMPUTE_LIMIT})_\d+", "CUDA_DISABLE_CONTROL"))
+    "|".join((*GRANT_VARIABLES, rf"(?:{MEMORY_LIMIT}|{COMPUTE_LIMIT})_\d+", *_SWITCHES))
 )
-_THROTTLE_POLICY = "GPU_CORE_UTILIZATION_POLICY"
 
 
 def grant_variables(container: ReviewedContainer, cards: int) -> tuple[EnvVar, ...]:
@@ -31,38 +31,37 @@ def grant_variables(container: ReviewedContainer, cards: int) -> tuple[EnvVar, .
 
 
 def set_variables(
-    path: str, container: ReviewedContainer, wanted: Sequence[EnvVar]
-) -> tuple[list[Step], list[str]]:
-    """The steps that leave `wanted` in sole charge, and a warning if they undo a user's value."""
+    admission: Admission, path: str, container: ReviewedContainer, wanted: tuple[EnvVar, ...]
+) -> None:
+    """Leaves `wanted` in sole charge, with a warning if that undoes a user's value."""
+    steps, warnings = admission
     env = container.env
     if not env:
-        return [add(f"{path}/env", wanted)], []
-    rivals = [index for index, variable in enumerate(env) if _overrides_grant(variable)]
+        steps.append(add(f"{path}/env", wanted))
+        return
+    rivals = [
+        index
+        for index, variable in enumerate(env)
+        if _OVERRIDE.fullmatch(variable.name) and variable != _ALWAYS_THROTTLE
+    ]
     if len(rivals) == len(wanted) and env[: len(wanted)] == wanted:
-        return [], []
+        return
 
-    steps = [remove(f"{path}/env/{index}") for index in reversed(rivals)]
+    if rivals:
+        steps += [remove(f"{path}/env/{index}") for index in reversed(rivals)]
+        if lost := sorted({env[index].name for index in rivals if not _is_ours(env[index])}):
+            warnings.append(
+                f"container {container.name!r} sets {', '.join(lost)}, which is dropped: "
+                "its cards and limits come from the pod's grant"
+            )
     # First in the list, because $(NAME) in the user's own entries sees only earlier ones.
     steps += [add(f"{path}/env/{index}", variable) for index, variable in enumerate(wanted)]
-    lost = sorted({env[index].name for index in rivals if not _is_ours(env[index])})
-    if not lost:
-        return steps, []
-    return steps, [
-        f"container {container.name!r} sets {', '.join(lost)}, which is dropped: "
-        "its cards and limits come from the pod's grant"
-    ]
 
 
 def _from_annotation(container: str, variable: str) -> dict[str, dict[str, str]]:
     path = f"metadata.annotations['{names.env_annotation(container, variable)}']"
     # With the API server's default spelled out, a second review finds nothing to change.
     return {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}
-
-
-def _overrides_grant(variable: EnvVar) -> bool:
-    if variable.name == _THROTTLE_POLICY:
-        return variable.value.lower() != "force"
-    return _OVERRIDE.fullmatch(variable.name) is not None
 
 
 def _is_ours(variable: EnvVar) -> bool:

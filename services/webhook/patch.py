@@ -1,9 +1,16 @@
 """JSON Patch steps. Each names only what we own, so fields that we do not know survive."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 Step = dict[str, Any]
+
+
+class Admission(NamedTuple):
+    """The answer for an admitted pod. Each part of admission appends to it."""
+
+    patch: list[Step]
+    warnings: list[str]
 
 
 def add(path: str, value: object) -> Step:

@@ -10,7 +10,8 @@ from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode, Tracer
 from prometheus_client import CollectorRegistry, Histogram
 
-from gpuweave.services.webhook.admit import Admission, admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.admit import admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.patch import Admission
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import Record
@@ -28,9 +29,7 @@ class Request(Record, frozen=True):
     object: msgspec.Raw
     old_object: msgspec.Raw = msgspec.Raw(b"null")
     namespace: str = ""
-    name: str = ""
     sub_resource: str = ""
-    dry_run: bool = False
 
 
 class _Review(Record, frozen=True):
@@ -100,17 +99,15 @@ class Reviewer:
 
     def _admit(self, request: Request, header: str | None) -> Admission:
         pod = _decode_pod(request.object)
-        parent = parent_context(pod.metadata.annotations.get(names.TRACEPARENT))
-        has_trace = trace.get_current_span(parent).get_span_context().is_valid
+        on_pod = pod.metadata.annotations.get(names.TRACEPARENT)
+        parent = parent_context(on_pod)
+        has_trace = on_pod and trace.get_current_span(parent).get_span_context().is_valid
         span = self._tracer.start_span(
             "admit",
             parent if has_trace else parent_context(header),
             SpanKind.SERVER,
-            {
-                "k8s.namespace.name": request.namespace,
-                "k8s.pod.name": request.name,
-                "gpuweave.dry_run": request.dry_run,
-            },
+            # A pod has no UID yet, and mostly no name.
+            {"k8s.namespace.name": request.namespace},
         )
         try:
             if request.sub_resource == "ephemeralcontainers":

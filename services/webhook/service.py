@@ -1,5 +1,7 @@
 """The webhook's settings, and its HTTPS server."""
 
+import asyncio
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 
@@ -27,8 +29,10 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
     """A certificate's lifetime. It is replaced halfway through."""
 
 
-def application(reviewer: Reviewer) -> web.Application:
-    async def mutate(call: web.Request) -> web.Response:
+def review_server(reviewer: Reviewer) -> web.Server:
+    """aiohttp's low-level server: there is one path, and routing it would slow every review."""
+
+    async def mutate(call: web.BaseRequest) -> web.Response:
         try:
             request = read_review(await call.read())
         except (ValueError, RecursionError) as error:
@@ -37,9 +41,9 @@ def application(reviewer: Reviewer) -> web.Application:
         reply = reviewer.review(request, call.headers.get("traceparent"))
         return web.Response(body=reply, content_type="application/json")
 
-    app = web.Application(client_max_size=_LARGEST_REVIEW)
-    app.router.add_post("/mutate", mutate)
-    return app
+    loop = asyncio.get_running_loop()
+    calls = partial(web.BaseRequest, loop=loop, client_max_size=_LARGEST_REVIEW)
+    return web.Server(mutate, request_factory=calls, access_log=None)
 
 
 async def main(runtime: Runtime, settings: WebhookSettings) -> None:
@@ -55,7 +59,7 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
     await keeper.loaded.wait()
 
     reviewer = Reviewer(settings.runtime_class, runtime.tracer, runtime.metrics)
-    runner = web.AppRunner(application(reviewer), access_log=None, shutdown_timeout=2)
+    runner = web.ServerRunner(review_server(reviewer), shutdown_timeout=2)
     await runner.setup()
     try:
         await _listen(runner, keeper, settings)
@@ -66,7 +70,7 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
 
 
 async def _listen(
-    runner: web.AppRunner, keeper: CertificateKeeper, settings: WebhookSettings
+    runner: web.ServerRunner, keeper: CertificateKeeper, settings: WebhookSettings
 ) -> None:
     # With reuse_port, replicas on one machine share an address as they would share a Service.
     site = web.TCPSite(

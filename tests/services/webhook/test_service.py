@@ -5,7 +5,7 @@ import json
 
 import jsonpatch
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
+from aiohttp import ClientSession, web
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -13,7 +13,7 @@ from opentelemetry.trace import StatusCode
 from prometheus_client import CollectorRegistry
 
 from gpuweave.services.webhook.review import Reviewer
-from gpuweave.services.webhook.service import application
+from gpuweave.services.webhook.service import review_server
 from gpuweave.shared.api import names
 from tests.services.webhook.manifests import gpu_pod, manifest
 
@@ -31,8 +31,12 @@ async def client(spans):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(spans))
     reviewer = Reviewer("nvidia", provider.get_tracer("test"), CollectorRegistry())
-    async with TestClient(TestServer(application(reviewer))) as client:
+    runner = web.ServerRunner(review_server(reviewer))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    async with ClientSession(f"http://127.0.0.1:{runner.addresses[0][1]}") as client:
         yield client
+    await runner.cleanup()
 
 
 async def review(client, pod, headers=None):

@@ -76,7 +76,7 @@ def drift_score(nodes: int, pods_per_mix: int, policy: str, seed: int) -> float:
     """
     random = Random(seed)
     machines = fleet_of(nodes)
-    mean_stay = sum(card.kind.vram_mib for m in machines for card in m.cards) / A100.vram_mib
+    mean_stay = sum(len(machine.cards) for machine in machines)
     streams = [demands(mix, random) for mix in random.sample(MIXES, len(MIXES))]
     simulation = Simulation(machines, POLICIES[policy]())
     leaving: list[tuple[float, str]] = []
@@ -84,7 +84,7 @@ def drift_score(nodes: int, pods_per_mix: int, policy: str, seed: int) -> float:
     for number in range(pods_per_mix * len(streams)):
         demand = next(streams[int(number / pods_per_mix + random.random()) % len(streams)])
         wanted += cards_wanted(demand)
-        leaves_at = wanted + random.expovariate(1 / mean_stay) * 1.3
+        leaves_at = wanted + random.expovariate(1 / mean_stay)
         while leaving and leaving[0][0] <= wanted:
             simulation.leave(heapq.heappop(leaving)[1])
         if simulation.arrive(str(number), demand):
@@ -135,7 +135,7 @@ def _made_up_table(seeds: int) -> Table:
         orders = [arrivals(pods, cards, seed) for seed, pods in enumerate(lists)]
         runs = (partial(packing_score, machines, policy=policy) for policy in COMPARED)
         table.add_row(mix, *(_mean(mix, orders, run)[0] for run in runs))
-    drifts = (partial(drift_score, 100, 3000, policy) for policy in COMPARED)
+    drifts = (partial(drift_score, 100, 2000, policy) for policy in COMPARED)
     table.add_row("drift, departures", *(_mean("drift", range(seeds), run)[0] for run in drifts))
     return table
 

@@ -19,6 +19,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _MEMO_SIZE = 1024
+_RECENT_GRANTS = 500
 
 
 class NodeState:
@@ -73,6 +74,8 @@ class Fleet:
         self.version = 0
         """Grows with every change. `stamp` has the version of each row's last one."""
         self.machines_version = 0
+        self.leaving = 0.0
+        """Of the recent comings and goings on cards, the part that were goings."""
         self.stamp: Ints = np.zeros(0, np.int64)
         self.machine_stamp: Ints = np.zeros(0, np.int64)
         self.present: Mask = np.zeros(0, np.bool_)
@@ -125,6 +128,8 @@ class Fleet:
         old = self.holders.get(holder.id)
         if old is not None and old.node != holder.node:
             self.remove(old.id)
+        if holder.slices and holder.id not in self.holders:
+            self.leaving -= self.leaving / _RECENT_GRANTS
         node = self._node(holder.node)
         self.holders[holder.id] = node.holders[holder.id] = holder
         self._changed(node)
@@ -132,6 +137,8 @@ class Fleet:
     def remove(self, holder_id: str) -> Holder | None:
         holder = self.holders.pop(holder_id, None)
         if holder is not None:
+            if holder.slices:
+                self.leaving += (1 - self.leaving) / _RECENT_GRANTS
             node = self.nodes[holder.node]
             del node.holders[holder_id]
             self._changed(node)

@@ -6,7 +6,7 @@ request only if enough of the mix fits: a gap that few requests fit has many riv
     waste(free) = (1 - chance) * free + chance * mean(waste(free - size), over the sizes that fit)
 
 Fragmentation is the free amount, times the part of the mix that is too large for it. It keeps
-small requests together. It fades as the fleet fills, when only the final waste still matters.
+small requests together. It fades in a fleet that fills for good, where only waste is final.
 
 A scarce kind has a price, which whoever takes a part of the card pays.
 """
@@ -26,6 +26,8 @@ FRAGMENTATION = 0.3
 SCARCE_KIND = 2.0
 TIGHTNESS = 0.01
 """Among equals, the fuller card."""
+DRAINING = 0.1
+"""More of that where holders leave: a card that gets no more soon becomes whole again."""
 OFFERS = 8
 """A gap is sure to be used if one in this many requests fits it."""
 PRIOR_WHOLE_CARDS = 8
@@ -53,9 +55,9 @@ class CardHarm:
         price = SCARCE_KIND * np.minimum(flow.kind_load, 1)[:, None] ** 2
         harm = (
             expected_waste(sizes)
-            + FRAGMENTATION * supply.untouched_fraction * _FREE * (1 - fits)
+            + FRAGMENTATION * max(supply.untouched_fraction, supply.turnover) * _FREE * (1 - fits)
             - price * _FREE
-            - TIGHTNESS * _FREE**2
+            - (TIGHTNESS + DRAINING * supply.turnover) * _FREE**2
         )
         # Requests of memory alone see a card's free memory. All others see its scarcer side, and
         # for them it is a gain when a request takes from the other side.

@@ -24,6 +24,7 @@ from gpuweave.shared.placement.packing.room import (
     IDLE,
     SPARE,
     UNTOUCHED_CARDS,
+    Totals,
     card_rooms,
     host_needs,
 )
@@ -33,6 +34,8 @@ WAKING = 0.03
 """The cost of using a node that could otherwise be removed."""
 TIE_BREAK = 0.001
 """Among equals, the fuller node."""
+DRAINING = 0.15
+"""For each free card of the node, where holders leave: a node that gets no more will empty."""
 RELEARN_AFTER = 400
 """Arrivals, or changes to the fleet. Fewer while the mix or the fleet is small."""
 
@@ -45,6 +48,9 @@ class Outlook:
         flow = flow_of(sample, supply)
         self.cards = CardHarm(sample, flow, supply)
         self.nodes = NodeHarm(sample, flow, supply, len(fleet.card_kind))
+        self.weights = np.zeros((len(Totals._fields), 1))
+        """What it costs to use a node at all, by its totals."""
+        self.weights[[IDLE, SPARE, FREE_CARDS], 0] = WAKING, TIE_BREAK, DRAINING * supply.turnover
         self._layout = len(fleet.kinds), len(fleet.card_kind)
         self._last_arrival = mix.arrivals + min(RELEARN_AFTER, mix.arrivals // 4)
         self._last_version = fleet.version + min(RELEARN_AFTER, 16 + fleet.card_kind.size // 16)
@@ -69,7 +75,7 @@ class Pack:
     def costs(self, fleet: Fleet, demand: Demand, rows: Ints) -> Floats:
         outlook = self._current_outlook(fleet)
         cards, totals, group_of = self._groups.of(fleet, rows)
-        costs = WAKING * totals[IDLE] + TIE_BREAK * totals[SPARE]
+        costs: Floats = np.add.reduce(totals * outlook.weights)
         states = totals[:, None].repeat(2, axis=1)
         after = states[:, 1]
         after[HOST] -= np.array(host_needs(demand))[:, None]

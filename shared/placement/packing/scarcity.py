@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.api.request import WHOLE_CARD
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask
 from gpuweave.shared.placement.packing.mix import Sample
 
 
@@ -19,6 +19,8 @@ class Supply(NamedTuple):
     untouched: Ints
     """Cards with no holder, by node."""
     untouched_fraction: float
+    turnover: float
+    """0 in a fleet that only fills, 1 where holders leave as fast as they come."""
 
 
 class Flow(NamedTuple):
@@ -41,7 +43,9 @@ def supply_of(fleet: Fleet) -> Supply:
     free = np.bincount(kinds.ravel(), room.ravel(), len(vram)) + 1.0
     free[0] = 0
     untouched = (room == 1).sum(axis=0)
-    return Supply(free, untouched, untouched.sum() / max(1, usable.sum()))
+    return Supply(
+        free, untouched, untouched.sum() / max(1, usable.sum()), min(1, 2 * fleet.leaving)
+    )
 
 
 def flow_of(sample: Sample, supply: Supply) -> Flow:
@@ -70,6 +74,6 @@ def block_loads(sample: Sample, flow: Flow, supply: Supply) -> dict[int, tuple[f
     return loads
 
 
-def _sum_over_kinds(table: np.ndarray, weights: Floats) -> Floats:
+def _sum_over_kinds(table: Floats | Mask, weights: Floats) -> Floats:
     total: Floats = (table * weights[:, None]).sum(axis=0)
     return total

@@ -56,7 +56,7 @@ def simulate(
         Print the summary as JSON.
     """
     trace = read_pods(pods)
-    # The node list states no pod limit, so none may turn a pod away.
+    # The node list states no pod limit, so none may turn a pod away or sway the policy.
     machines = read_nodes(nodes, max_pods=max(len(trace), 1) * 1000)
     if placements is not None:
         if placements.exists() and (placements.samefile(nodes) or placements.samefile(pods)):

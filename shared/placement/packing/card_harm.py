@@ -45,7 +45,8 @@ class Taking(NamedTuple):
 
     harm: Floats
     levels: Ints
-    """[before or after, ...]: thousandths free, of the scarcer of memory and compute."""
+    """Thousandths free, of the scarcer of memory and compute."""
+    levels_after: Ints
 
 
 class CardHarm:
@@ -82,7 +83,7 @@ class CardHarm:
         if self._both < 1:
             potential += self._by_memory.take(memory + zero)
         size = np.maximum(needs[0], needs[1]) * (self._both / WHOLE_CARD / PARTS_PER_MILLI)
-        return Taking(potential[1] - potential[0] - size, levels)
+        return Taking(potential[1] - potential[0] - size, levels[0], levels[1])
 
 
 def _size_odds(sample: Sample, flow: Flow) -> Floats:

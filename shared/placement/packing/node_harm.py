@@ -31,15 +31,15 @@ class NodeHarm:
         pods = sample.pods * (flow.volume > 0)
         host = sample.host * (flow.volume > 0)
         used = (host * pods).sum(axis=1)
-        self._cards_per_unit = (flow.volume.sum() / used.clip(1))[:, None, None]
-        self._stranding = (STRANDING / 2 * (used > 0))[:, None, None]
+        self._cards_per_unit = (flow.volume.sum() / used.clip(1))[:, None]
+        self._stranding = STRANDING / 2 * (used > 0)
 
         steps_per_unit = _STEPS / host.max(axis=1, initial=1)
         steps = (host * steps_per_unit[:, None]).astype(np.int64)
         fitting = np.array([np.bincount(row, pods, _STEPS + 1).cumsum() for row in steps])
         self._blocking = BLOCKING * (pods.sum() - fitting) / (pods.sum() or 1)
-        self._steps_per_unit = steps_per_unit[:, None, None]
-        self._first_step = np.arange(len(host))[:, None, None] * (_STEPS + 1)
+        self._steps_per_unit = steps_per_unit[:, None]
+        self._first_step = np.arange(len(host))[:, None] * (_STEPS + 1)
 
         untouched = np.arange(most_cards + 1)
         self._breaking = np.zeros(len(untouched))
@@ -47,11 +47,11 @@ class NodeHarm:
             self._breaking += BREAKING * min(load, 1) ** 2 * part * (untouched % count)
 
     def of(self, totals: Floats) -> Floats:
-        """`totals` is indexed [field of Totals, state, node]."""
+        """`totals` is indexed [field of Totals, node]."""
         free, host = totals[FREE_CARDS], totals[HOST]
         unfed = free - host * self._cards_per_unit
         unfed += np.sqrt(unfed * unfed + ROUNDING * free)
-        harm: Floats = np.add.reduce(unfed * self._stranding)
+        harm: Floats = self._stranding.dot(unfed)
         steps = np.minimum(host * self._steps_per_unit, _STEPS).astype(np.int64)
         harm += free * np.maximum.reduce(self._blocking.take(steps + self._first_step))
         harm += self._breaking.take(totals[UNTOUCHED_CARDS].astype(np.int64))

@@ -48,9 +48,9 @@ class Outlook:
         flow = flow_of(sample, supply)
         self.cards = CardHarm(sample, flow, supply)
         self.nodes = NodeHarm(sample, flow, supply, len(fleet.card_kind))
-        self.weights = np.zeros((len(Totals._fields), 1))
+        self.weights = np.zeros(len(Totals._fields))
         """What it costs to use a node at all, by its totals."""
-        self.weights[[IDLE, SPARE, FREE_CARDS], 0] = WAKING, TIE_BREAK, DRAINING * supply.turnover
+        self.weights[[IDLE, SPARE, FREE_CARDS]] = WAKING, TIE_BREAK, DRAINING * supply.turnover
         self._layout = len(fleet.kinds), len(fleet.card_kind)
         self._last_arrival = mix.arrivals + min(RELEARN_AFTER, mix.arrivals // 4)
         self._last_version = fleet.version + min(RELEARN_AFTER, 16 + fleet.card_kind.size // 16)
@@ -75,19 +75,18 @@ class Pack:
     def costs(self, fleet: Fleet, demand: Demand, rows: Ints) -> Floats:
         outlook = self._current_outlook(fleet)
         cards, totals, group_of = self._groups.of(fleet, rows)
-        costs: Floats = np.add.reduce(totals * outlook.weights)
-        states = totals[:, None].repeat(2, axis=1)
-        after = states[:, 1]
-        after[HOST] -= np.array(host_needs(demand))[:, None]
+        costs: Floats = outlook.weights.dot(totals)
+        after = totals.copy()
+        after[HOST] -= np.array(host_needs(demand), np.float64)[:, None]
         if request := demand.gpu:
-            harm, levels = outlook.cards.of_taking(fleet, request, cards)
-            best = _lowest(harm, request.count)
-            costs += np.add.reduce(harm.take(best))
-            level, level_after = levels.reshape(2, -1).take(best, axis=1)
-            after[FREE_CARDS] -= np.add.reduce(level - level_after) / WHOLE_CARD
-            after[UNTOUCHED_CARDS] -= np.add.reduce(level == WHOLE_CARD)
-        potential = outlook.nodes.of(np.maximum(states, 0))
-        costs += potential[1] - potential[0]
+            harm, levels, levels_after = outlook.cards.of_taking(fleet, request, cards)
+            for chosen in _lowest(harm, request.count):
+                costs += harm.take(chosen)
+                level = levels.take(chosen)
+                after[FREE_CARDS] -= (level - levels_after.take(chosen)) / WHOLE_CARD
+                after[UNTOUCHED_CARDS] -= level == WHOLE_CARD
+        potential = outlook.nodes.of(np.concatenate((totals, np.maximum(after, 0.0)), axis=1))
+        costs += potential[len(costs) :] - potential[: len(costs)]
         return costs.take(group_of)
 
     def choose_cards(
@@ -95,6 +94,8 @@ class Pack:
     ) -> Sequence[int]:
         assert demand.gpu is not None
         count = demand.gpu.count
+        if len(choices) == 1 and len(choices[0]) == count:
+            return choices[0]
         rooms = card_rooms(fleet, node)
         if len({rooms[position] for choice in choices for position in choice}) == 1:
             return choices[0][:count]

@@ -87,5 +87,5 @@ class Scheduler:
             },
             start_time=started,
         )
-        holder = pod_holder(pod, placement.node, placement.slices)
+        holder = pod_holder(pod, placement.node, placement.slices, placement.volumes)
         self._binder.start(Decision(waiting.key, holder, machine, annotations, span))

@@ -8,6 +8,7 @@ import msgspec
 
 from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
 from gpuweave.shared.api.meta import Kind, KubeObject
+from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 
 Schema = dict[str, Any]
 
@@ -22,6 +23,18 @@ def definitions() -> list[Schema]:
                 ("Model", "string", ".spec.gpus[0].model"),
                 ("MiB", "integer", ".spec.gpus[0].vramMiB"),
             ],
+        ),
+        _definition(
+            "GPUPool",
+            GPU_POOLS,
+            GpuPool,
+            [("Template", "string", ".spec.schedulingConfigTemplate")],
+        ),
+        _definition(
+            "SchedulingConfigTemplate",
+            TEMPLATES,
+            SchedulingConfigTemplate,
+            [("Policy", "string", ".spec.policy")],
         ),
     ]
 
@@ -81,6 +94,8 @@ def _structural(schema: Schema, components: Schema) -> Schema:
             return _structural(options[0] | schema, components)
         schema["x-kubernetes-int-or-string"] = True
     schema.pop("title", None)
+    if "enum" in schema:
+        schema["type"] = "string"
     if schema.get("default", ...) in (None, ()):
         del schema["default"]
     if schema.get("required") == []:

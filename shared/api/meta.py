@@ -32,6 +32,10 @@ class ObjectMeta(Record, frozen=True):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
 
 class KubeObject(Record, frozen=True):
     metadata: ObjectMeta
@@ -63,6 +67,7 @@ class Kind(NamedTuple):
 
 
 CONFIG_MAPS = Kind("v1", "configmaps")
+NAMESPACES = Kind("v1", "namespaces")
 
 
 def timestamp(seconds: float) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import field
 
+from gpuweave.shared.api.affinity import Affinity, SpreadConstraint
 from gpuweave.shared.api.meta import Condition, Kind, KubeObject, Record
 
 PODS = Kind("v1", "pods")
@@ -51,12 +52,13 @@ class PodSpec(Record, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     priority: int = 0
+    preemption_policy: str = ""
     host_network: bool = False
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
-    affinity: dict[str, Any] | None = None
-    topology_spread_constraints: tuple[Any, ...] = ()
+    affinity: Affinity | None = None
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[dict[str, Any], ...] = ()
     resource_claims: tuple[Any, ...] = ()
 
@@ -69,6 +71,7 @@ class ContainerStatus(Record, frozen=True):
 
 class PodStatus(Record, frozen=True):
     phase: str = ""
+    nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()

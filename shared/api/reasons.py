@@ -9,6 +9,7 @@ class Reason(StrEnum):
     """The reason of a waiting pod's `PodScheduled` condition."""
 
     UNSCHEDULABLE = "Unschedulable"
+    GANG = "WaitingForGang"
     INVALID = "InvalidRequest"
     BIND_FAILED = "SchedulerError"
 
@@ -21,6 +22,13 @@ class Cause(StrEnum):
     CLOSED = "Closed"
     TAINT = "Taint"
     NODE_SELECTOR = "NodeSelector"
+    NODE_AFFINITY = "NodeAffinity"
+    HOST_PORT = "HostPort"
+    POD_AFFINITY = "PodAffinity"
+    POD_ANTI_AFFINITY = "PodAntiAffinity"
+    TOPOLOGY_SPREAD = "TopologySpread"
+    VOLUME = "Volume"
+    VOLUME_LIMIT = "VolumeLimit"
     CPU = "CPU"
     MEMORY = "Memory"
     POD_COUNT = "PodCount"

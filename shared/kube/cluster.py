@@ -8,16 +8,20 @@ import logging
 from typing import Any
 
 from gpuweave.shared.api.card_models import ModelTable
+from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
 from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap, KubeObject
 from gpuweave.shared.api.names import CARD_MODELS_CONFIG_MAP
 from gpuweave.shared.api.node import NODES, Node
 from gpuweave.shared.api.pod import PODS, Pod
+from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.kube.facts import fact_informers
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder, bound_holder
 from gpuweave.shared.placement.machine import machine_of
+from gpuweave.shared.placement.pools import Pools
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +35,17 @@ class Observer:
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None: ...
 
+    def gang_changed(self, gang: GangKey) -> None: ...
+
+    def facts_changed(self) -> None: ...
+
 
 class Cluster:
     def __init__(self, kube: Kube, system_namespace: str) -> None:
         self.fleet = Fleet()
         self.observers: list[Observer] = []
         self._table = ModelTable()
+        self._pools = Pools({}, {})
         self.pods = Informer(kube, PODS.path(), Pod, self._pod_changed)
         self.nodes = Informer(kube, NODES.path(), Node, self._node_changed)
         self.gpu_nodes = Informer(kube, GPU_NODES.path(), GpuNode, self._node_changed)
@@ -47,10 +56,21 @@ class Cluster:
             self._models_changed,
             {"fieldSelector": f"metadata.name={CARD_MODELS_CONFIG_MAP}"},
         )
-        self.informers: list[Informer[Any]] = [models, self.gpu_nodes, self.nodes, self.pods]
+        self._pool_objects = Informer(kube, GPU_POOLS.path(), GpuPool, self._pools_changed)
+        self._templates = Informer(
+            kube, TEMPLATES.path(), SchedulingConfigTemplate, self._pools_changed
+        )
+        self._holdings: list[Informer[Any]] = [self.gpu_nodes, self.nodes, self.pods]
+        self.informers: list[Informer[Any]] = [
+            models,
+            self._pool_objects,
+            self._templates,
+            *fact_informers(kube, self.fleet.facts, self._announce_facts, self._announce_gang),
+            *self._holdings,
+        ]
 
-    async def load(self) -> None:
-        for informer in self.informers:
+    async def load(self, *, only_holdings: bool = False) -> None:
+        for informer in self._holdings if only_holdings else self.informers:
             await informer.load()
 
     async def synced(self) -> None:
@@ -84,8 +104,24 @@ class Cluster:
             self.release(pod.metadata.uid)
         elif new.spec.node_name:
             self.hold(bound_holder(new))
+        gangs = self._move_member(old, new)
         for observer in self.observers:
             observer.pod_changed(old, new)
+        for gang in gangs:
+            self._announce_gang(gang)
+
+    def _move_member(self, old: Pod | None, new: Pod | None) -> set[GangKey]:
+        members = self.fleet.facts.gang_members
+        gangs = set()
+        if old and (gang := gang_of(old.metadata)):
+            gangs.add(gang)
+            del members[gang][old.metadata.uid]
+            if not members[gang]:
+                del members[gang]
+        if new and (gang := gang_of(new.metadata)):
+            gangs.add(gang)
+            members.setdefault(gang, {})[new.metadata.uid] = new
+        return gangs
 
     def _node_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         changed = new or old
@@ -96,14 +132,30 @@ class Cluster:
         self._table = ModelTable(new.data if new else None)
         for problem in self._table.problems:
             log.error("ignoring an entry of the ConfigMap %s: %s", CARD_MODELS_CONFIG_MAP, problem)
+        self._rebuild_machines()
+
+    def _pools_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        self._pools = Pools(self._pool_objects.objects, self._templates.objects)
+        self._rebuild_machines()
+
+    def _rebuild_machines(self) -> None:
         for name in self.nodes.objects:
             self._rebuild_machine(name)
 
     def _rebuild_machine(self, name: str) -> None:
         node = self.nodes.objects.get(name)
-        machine = machine_of(node, self.gpu_nodes.objects.get(name), self._table) if node else None
+        cards = self.gpu_nodes.objects.get(name)
+        machine = machine_of(node, cards, self._table, self._pools) if node else None
         if self.fleet.set_machine(name, machine):
             self._announce_machine(name)
+
+    def _announce_facts(self) -> None:
+        for observer in self.observers:
+            observer.facts_changed()
+
+    def _announce_gang(self, gang: GangKey) -> None:
+        for observer in self.observers:
+            observer.gang_changed(gang)
 
     def _announce_machine(self, name: str) -> None:
         for observer in self.observers:

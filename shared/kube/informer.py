@@ -15,12 +15,14 @@ import msgspec
 
 from gpuweave.shared.api.meta import KubeObject
 from gpuweave.shared.backoff import Backoff
-from gpuweave.shared.kube.client import Kube, KubeError, KubeRefusal, Query
-from gpuweave.shared.kube.listing import decode_object, list_all
+from gpuweave.shared.kube.client import Kube, KubeError, KubeRefusal, NotFound, Query
+from gpuweave.shared.kube.listing import Listing, decode_object, list_all
 
 T = TypeVar("T", bound=KubeObject)
 
 log = logging.getLogger(__name__)
+
+_ABSENT_SECONDS = 3
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -39,7 +41,9 @@ class Informer(Generic[T]):
         type_: type[T],
         on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
         query: Query | None = None,
+        optional: bool = False,
     ) -> None:
+        """An `optional` kind may have no CRD: it is then empty, and looked for again later."""
         self.objects: dict[str, T] = {}
         """By `namespace/name`, or by name for cluster-scoped kinds."""
         self.synced = asyncio.Event()
@@ -48,6 +52,7 @@ class Informer(Generic[T]):
         self._type = type_
         self._on_change = on_change
         self._query = dict(query or {})
+        self._optional = optional
         self._version = ""
         self._round: asyncio.Timeout | None = None
 
@@ -66,7 +71,7 @@ class Informer(Generic[T]):
                     async with asyncio.timeout(None) as self._round:
                         if not (self._version and self.synced.is_set()):
                             await self.load()
-                        await self._watch()
+                        await (self._watch() if self._version else asyncio.sleep(_ABSENT_SECONDS))
                         backoff.reset()
             except KubeError as error:
                 log.warning("watch of %s failed, retrying: %s", self._path, error)
@@ -77,7 +82,12 @@ class Informer(Generic[T]):
 
     async def load(self) -> None:
         """Lists once. A reader that needs no later changes calls this in place of `run`."""
-        listing = await list_all(self._kube, self._path, self._type, self._query)
+        try:
+            listing = await list_all(self._kube, self._path, self._type, self._query)
+        except NotFound:
+            if not self._optional:
+                raise
+            listing = Listing([], "")
         if self._round is not None and self._round.when() is not None:
             return  # A resync was asked for after this list began.
         found = {item.metadata.key: item for item in listing.items}

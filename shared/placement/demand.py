@@ -5,10 +5,15 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.affinity import NodeAffinity
+from gpuweave.shared.api.gang import stated_size
 from gpuweave.shared.api.pod import Pod, Toleration
 from gpuweave.shared.api.request import GpuRequest, decode_request
+from gpuweave.shared.placement.holder import HostPort, host_ports, service_of
+from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
+from gpuweave.shared.placement.volumes.needs import PodVolumes, volumes_of
 
 
 class Demand(Struct, frozen=True, gc=False, cache_hash=True):
@@ -17,6 +22,16 @@ class Demand(Struct, frozen=True, gc=False, cache_hash=True):
     gpu: GpuRequest | None = None
     node_selector: tuple[tuple[str, str], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    node_affinity: NodeAffinity | None = None
+    host_ports: tuple[HostPort, ...] = ()
+    namespace: str = ""
+    """Empty for a claim, which no rule about pods applies to."""
+    labels: tuple[tuple[str, str], ...] = ()
+    relations: Relations | None = None
+    volumes: PodVolumes | None = None
+    service: str = ""
+    priority: int = 0
+    preempts: bool = False
 
 
 def resource_needs(amounts: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
@@ -27,6 +42,7 @@ def demand_of(pod: Pod) -> Demand:
     """Raises ValueError, with a message for the pod's owner, if we cannot place such a pod."""
     if fields := unsupported_rules(pod):
         raise ValueError(unsupported_message(fields))
+    stated_size(pod.metadata)
     stored = pod.metadata.annotations.get(names.REQUEST)
     try:
         gpu = None if stored is None else decode_request(stored)
@@ -40,4 +56,13 @@ def demand_of(pod: Pod) -> Demand:
         gpu=gpu,
         node_selector=tuple(sorted(spec.node_selector.items())) if spec.node_selector else (),
         tolerations=spec.tolerations,
+        node_affinity=spec.affinity.node_affinity if spec.affinity else None,
+        host_ports=host_ports(pod),
+        namespace=pod.metadata.namespace,
+        labels=tuple(sorted(pod.metadata.labels.items())),
+        relations=relations_of(pod),
+        volumes=volumes_of(pod),
+        service=service_of(pod),
+        priority=spec.priority,
+        preempts=spec.preemption_policy != "Never",
     )

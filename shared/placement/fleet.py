@@ -4,13 +4,14 @@ A node's totals are derived again from its holders on each change, never counted
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuweave.shared.api.names import NATIVE_GPU
 from gpuweave.shared.api.request import WHOLE_CARD
+from gpuweave.shared.placement.facts import Facts
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import CardKind, Machine
 
@@ -63,12 +64,26 @@ class NodeState:
         self.other_owner = other_owner
 
 
+class Index(Protocol):
+    """A rule's own view of the holders, which the fleet keeps current."""
+
+    def __init__(self, fleet: "Fleet") -> None: ...
+
+    def add(self, holder: Holder, row: int) -> None: ...
+
+    def remove(self, holder: Holder, row: int) -> None: ...
+
+
+SomeIndex = TypeVar("SomeIndex", bound=Index)
+
+
 class Fleet:
     """All arrays have `size` rows. A row with no machine is never `open`."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, NodeState] = {}
         self.holders: dict[str, Holder] = {}
+        self.facts = Facts()
         self.rows: list[NodeState | None] = []
         self.size = 0
         self.version = 0
@@ -93,6 +108,7 @@ class Fleet:
         self._kind_ids: dict[CardKind, int] = {}
         self._free: dict[str, Ints] = {}
         self._spare_rows: list[int] = []
+        self._indexes: dict[type[Index], Index] = {}
         self._memo: dict[Hashable, tuple[int, NDArray[Any]]] = {}
 
     def machines(self) -> Iterator[tuple[NodeState, Machine]]:
@@ -125,24 +141,31 @@ class Fleet:
 
     def add(self, holder: Holder) -> None:
         """Adds a holder, or replaces the one with its id."""
-        old = self.holders.get(holder.id)
-        if old is not None and old.node != holder.node:
-            self.remove(old.id)
-        if holder.slices and holder.id not in self.holders:
-            self.leaving -= self.leaving / _RECENT_GRANTS
+        self.remove(holder.id)
         node = self._node(holder.node)
         self.holders[holder.id] = node.holders[holder.id] = holder
+        for index in self._indexes.values():
+            index.add(holder, node.row)
         self._changed(node)
 
     def remove(self, holder_id: str) -> Holder | None:
         holder = self.holders.pop(holder_id, None)
         if holder is not None:
-            if holder.slices:
-                self.leaving += (1 - self.leaving) / _RECENT_GRANTS
             node = self.nodes[holder.node]
             del node.holders[holder_id]
+            for index in self._indexes.values():
+                index.remove(holder, node.row)
             self._changed(node)
         return holder
+
+    def index(self, kind: type[SomeIndex]) -> SomeIndex:
+        """Built on first use, so that an index costs nothing until some pod needs it."""
+        index = self._indexes.get(kind)
+        if index is None:
+            index = self._indexes[kind] = kind(self)
+            for holder in self.holders.values():
+                index.add(holder, self.nodes[holder.node].row)
+        return cast(SomeIndex, index)
 
     def free(self, resource: str) -> Ints:
         """What is left of a resource on each node."""
@@ -163,14 +186,36 @@ class Fleet:
 
         The array is shared: do not write to it.
         """
+        return self._column(
+            key,
+            lambda _, machine: compute(machine),
+            dtype,
+            self.machine_stamp,
+            self.machines_version,
+        )
+
+    def by_node(
+        self, key: Hashable, compute: Callable[[NodeState, Machine], Any], dtype: DTypeLike
+    ) -> NDArray[Any]:
+        """Like `by_machine`, but also computed again when a node's holders change."""
+        return self._column(key, compute, dtype, self.stamp, self.version)
+
+    def _column(
+        self,
+        key: Hashable,
+        compute: Callable[[NodeState, Machine], Any],
+        dtype: DTypeLike,
+        stamps: Ints,
+        version: int,
+    ) -> NDArray[Any]:
         seen, column = self._memo.pop(key, (0, None))
         if column is None or len(column) != self.size:
             seen, column = 0, np.zeros(self.size, dtype)
-        if seen != self.machines_version:
-            for row in np.flatnonzero(self.machine_stamp > seen).tolist():
+        if seen != version:
+            for row in np.flatnonzero(stamps > seen).tolist():
                 node = self.rows[row]
-                column[row] = compute(node.machine) if node and node.machine else 0
-        self._memo[key] = self.machines_version, column
+                column[row] = compute(node, node.machine) if node and node.machine else 0
+        self._memo[key] = version, column
         if len(self._memo) > _MEMO_SIZE:
             del self._memo[next(iter(self._memo))]
         return column

@@ -3,12 +3,16 @@
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.grant import Slice, decode_grant
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.placement.machine import CLAIM_SLOTS
+from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
+from gpuweave.shared.placement.volumes.needs import PodVolumes, VolumeChoice, volumes_of
 
 
 class HostPort(NamedTuple):
@@ -34,6 +38,25 @@ class Holder(Struct, frozen=True, gc=False):
     host_ports: tuple[HostPort, ...] = ()
     claim: Claim | None = None
     grant_unreadable: bool = False
+    labels: dict[str, str] = {}
+    relations: Relations | None = None
+    volumes: PodVolumes | None = None
+    volume_choices: tuple[VolumeChoice, ...] = ()
+    """Set only between the decision and the bind."""
+    service: str = ""
+    gang: GangKey | None = None
+    priority: int = 0
+    created: str = ""
+    leaving: str | None = None
+    """For a pod that is being deleted, when its grace period ends."""
+    pinned: bool = False
+    """Part of its node, as a DaemonSet's pod is: it never ends, and would come straight back."""
+    reserved: bool = False
+    """Not a grant, but room kept for a pod that still waits."""
+
+    @property
+    def has_grant(self) -> bool:
+        return bool(self.slices) and not self.reserved
 
     @property
     def kind(self) -> Literal["pod", "claim"]:
@@ -51,8 +74,11 @@ def claim_holder(
     return Holder(claim_id(namespace, name), node, namespace, name, resources, slices, claim=claim)
 
 
-def pod_holder(pod: Pod, node: str, slices: tuple[Slice, ...], unreadable: bool = False) -> Holder:
+def pod_holder(
+    pod: Pod, node: str, slices: tuple[Slice, ...] = (), choices: tuple[VolumeChoice, ...] = ()
+) -> Holder:
     metadata = pod.metadata
+    owner = metadata.controller
     return Holder(
         id=metadata.uid,
         node=node,
@@ -61,8 +87,31 @@ def pod_holder(pod: Pod, node: str, slices: tuple[Slice, ...], unreadable: bool 
         resources=pod_resources(pod),
         slices=slices,
         host_ports=host_ports(pod),
-        grant_unreadable=unreadable,
+        labels=metadata.labels,
+        relations=relations_of(pod),
+        volumes=volumes_of(pod),
+        volume_choices=choices,
+        service=service_of(pod),
+        gang=gang_of(metadata),
+        priority=pod.spec.priority,
+        created=metadata.creation_timestamp or "",
+        leaving=metadata.deletion_timestamp,
+        pinned=owner is not None and owner.kind in ("DaemonSet", "Node"),
     )
+
+
+def reservation_id(uid: str) -> str:
+    return f"{uid} reserved"
+
+
+def reservation_of(holder: Holder) -> Holder:
+    return replace(holder, id=reservation_id(holder.id), reserved=True)
+
+
+def service_of(pod: Pod) -> str:
+    """The controller of which the pod is a replica. The pods of a Job or a gang are not."""
+    owner = pod.metadata.controller
+    return "" if owner is None or owner.kind == "Job" or gang_of(pod.metadata) else owner.uid
 
 
 def bound_holder(pod: Pod) -> Holder:
@@ -72,7 +121,7 @@ def bound_holder(pod: Pod) -> Holder:
     try:
         slices = () if stored is None else decode_grant(stored)
     except ValueError:
-        return pod_holder(pod, pod.spec.node_name, (), unreadable=True)
+        return replace(pod_holder(pod, pod.spec.node_name), grant_unreadable=True)
     return pod_holder(pod, pod.spec.node_name, slices)
 
 

@@ -6,6 +6,7 @@ from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
 from gpuweave.shared.api.node import Node, Taint
 from gpuweave.shared.api.quantity import resource_amount
+from gpuweave.shared.placement.pools import Pools
 
 # A claim takes one for each card. The bound keeps a node's ledger entry within one message.
 CLAIM_SLOTS = "claim slots"
@@ -37,9 +38,11 @@ class Machine(Struct, frozen=True, gc=False):
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     cordoned: bool = False
+    policy: str = "pack"
+    """That of its pool."""
 
 
-def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable) -> Machine:
+def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable, pools: Pools) -> Machine:
     specs = sorted(gpu_node.spec.gpus, key=lambda spec: spec.index) if gpu_node else []
     return Machine(
         name=node.metadata.name,
@@ -53,6 +56,7 @@ def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable) -> Machi
         taints=node.spec.taints,
         ready=all(c.status == "True" for c in node.status.conditions if c.type == "Ready"),
         cordoned=node.spec.unschedulable,
+        policy=pools.policy_for(node.metadata.labels),
     )
 
 

@@ -23,7 +23,7 @@ def unsupported_rules(pod: Pod) -> list[str]:
     spec = pod.spec
     ports = any(container.ports for container in spec.containers)
     found = {
-        "spec.affinity": any((spec.affinity or {}).values()),
+        "spec.affinity": spec.affinity,
         "spec.topologySpreadConstraints": spec.topology_spread_constraints,
         "spec.resourceClaims": spec.resource_claims,
         "spec.containers[].ports[].hostPort": host_ports(pod) or (spec.host_network and ports),

@@ -93,3 +93,121 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpupools.gpuweave.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gpuweave.io
+  scope: Cluster
+  names:
+    kind: GPUPool
+    plural: gpupools
+    categories:
+    - gpuweave
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    default: {}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - key
+                      - operator
+              schedulingConfigTemplate:
+                description: The SchedulingConfigTemplate that places pods on these nodes.
+                type: string
+                default: default
+            default: {}
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        description: A set of nodes. The pool named default has the nodes that no other selects.
+    additionalPrinterColumns:
+    - name: Template
+      type: string
+      jsonPath: .spec.schedulingConfigTemplate
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedulingconfigtemplates.gpuweave.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gpuweave.io
+  scope: Cluster
+  names:
+    kind: SchedulingConfigTemplate
+    plural: schedulingconfigtemplates
+    categories:
+    - gpuweave
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              policy:
+                description: How to choose among the nodes and cards that fit.
+                enum:
+                - best-fit
+                - pack
+                - spread
+                default: pack
+                type: string
+            default: {}
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        description: A placement policy. The one named default serves every pool that names no other.
+    additionalPrinterColumns:
+    - name: Policy
+      type: string
+      jsonPath: .spec.policy
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp

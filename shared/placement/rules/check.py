@@ -1,7 +1,8 @@
 """What a rule is.
 
 A rule's pre-filter looks at the demand once. It returns None if the demand does not need the
-rule, and else a Check, which filters all nodes at once and can say why each one fails.
+rule, and else a Check, which filters all nodes at once and can say why each one fails. A
+preference's pre-score likewise returns None, or a Score.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import Machine
 
 
@@ -34,6 +35,11 @@ class Check(Protocol):
 
 
 PreFilter = Callable[[Fleet, Demand], Check | None]
+
+Score = Callable[[Ints], Floats]
+"""A penalty for each of the rows that fit. The packing policy's spans 0 to 1."""
+
+PreScore = Callable[[Fleet, Demand], Score | None]
 
 
 class MachineCheck(NamedTuple):

@@ -1,0 +1,5 @@
+"""The cluster's storage objects."""
+
+
+class Storage:
+    pass

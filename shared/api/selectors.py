@@ -5,13 +5,30 @@ from collections.abc import Mapping
 
 from gpuweave.shared.api.meta import Record
 
-_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_INTEGER = re.compile(r"[+-]?\d{1,63}", re.ASCII)
+_VALUES_NAMED = 5
 
 
 class Requirement(Record, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
+
+    @property
+    def negative(self) -> bool:
+        return self.operator in ("NotIn", "DoesNotExist")
+
+    def __str__(self) -> str:
+        """As kubectl's --selector takes it, with a long list cut short."""
+        values = ",".join(self.values[:_VALUES_NAMED]) + ",..." * (len(self.values) > _VALUES_NAMED)
+        match self.operator:
+            case "Exists" | "DoesNotExist":
+                return "!" * self.negative + self.key
+            case "Gt" | "Lt":
+                return f"{self.key}{'>' if self.operator == 'Gt' else '<'}{values}"
+        if len(self.values) == 1:
+            return f"{self.key}{'!' * self.negative}={values}"
+        return f"{self.key} {self.operator.lower()} ({values})"
 
     def admits(self, value: str | None) -> bool:
         """`value` is the label's, or None where there is no such label."""
@@ -25,11 +42,15 @@ class Requirement(Record, frozen=True):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
-                if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0])):
+                if not (_is_int64(value) and _is_int64(self.values[0])):
                     return False
                 difference = int(value) - int(self.values[0])
                 return difference > 0 if self.operator == "Gt" else difference < 0
         return False
+
+
+def _is_int64(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None and -(1 << 63) <= int(text) < 1 << 63
 
 
 Selector = tuple[Requirement, ...]
@@ -38,6 +59,10 @@ Selector = tuple[Requirement, ...]
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.admits(labels.get(requirement.key)) for requirement in selector)
+
+
+def spelled(selector: Selector) -> str:
+    return ",".join(map(str, selector))
 
 
 class LabelSelector(Record, frozen=True):

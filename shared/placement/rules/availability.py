@@ -3,19 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuweave.shared.api.node import Taint
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Mask
 from gpuweave.shared.placement.rules.check import Check, Shortfall
-from gpuweave.shared.placement.rules.taints import CORDON_KEY, tolerates
-
-_CORDON = Taint(key=CORDON_KEY, effect="NoSchedule")
+from gpuweave.shared.placement.rules.taints import CORDON, tolerates
 
 
 def pre_filter(fleet: Fleet, demand: Demand) -> Check:
     cordoned = fleet.by_machine("cordoned", lambda machine: machine.cordoned)
-    barred = cordoned.any() and not tolerates(demand.tolerations, _CORDON)
+    barred = cordoned.any() and not tolerates(demand.tolerations, CORDON)
     return _Availability(fleet, cordoned if barred else None)
 
 

@@ -7,11 +7,16 @@ from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.rules import (
     availability,
     gpu,
+    host_ports,
     links,
     node_resources,
     node_selection,
+    pod_affinity,
+    pod_anti_affinity,
+    pod_preferences,
     replicas,
     taints,
+    topology_spread,
     volumes,
 )
 from gpuweave.shared.placement.rules.check import Check, PreFilter, PreScore
@@ -19,19 +24,36 @@ from gpuweave.shared.placement.rules.check import Check, PreFilter, PreScore
 MACHINE_RULES: tuple[PreFilter, ...] = (
     availability.pre_filter,
     taints.pre_filter,
-    node_selection.pre_filter,
+    node_selection.selector_pre_filter,
+    node_selection.affinity_pre_filter,
 )
 """Only a change to a node changes their verdict."""
 
-ROOM_RULES: tuple[PreFilter, ...] = (node_resources.pre_filter, gpu.pre_filter)
+ROOM_RULES: tuple[PreFilter, ...] = (
+    host_ports.pre_filter,
+    node_resources.pre_filter,
+    gpu.pre_filter,
+)
 """Their verdict on a node improves only when that node changes or loses a holder."""
 
-RELATION_RULES: tuple[PreFilter, ...] = (volumes.pre_filter,)
+RELATION_RULES: tuple[PreFilter, ...] = (
+    volumes.pre_filter,
+    topology_spread.pre_filter,
+    pod_affinity.pre_filter,
+    pod_anti_affinity.pre_filter,
+)
 """Any change anywhere may change their verdict."""
 
 ALL_RULES = (*MACHINE_RULES, *ROOM_RULES, *RELATION_RULES)
 
-PREFERENCES: tuple[PreScore, ...] = (links.pre_score, replicas.pre_score)
+PREFERENCES: tuple[PreScore, ...] = (
+    taints.pre_score,
+    node_selection.pre_score,
+    pod_preferences.pre_score,
+    topology_spread.pre_score,
+    links.pre_score,
+    replicas.pre_score,
+)
 
 
 def checks(fleet: Fleet, demand: Demand, rules: Iterable[PreFilter] = ALL_RULES) -> Iterator[Check]:

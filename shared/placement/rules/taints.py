@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from gpuweave.shared.api.node import Taint
 from gpuweave.shared.api.pod import Toleration
 from gpuweave.shared.api.reasons import Cause
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet
+from gpuweave.shared.placement.fleet import Fleet, Mask
 from gpuweave.shared.placement.machine import Machine
-from gpuweave.shared.placement.rules.check import Check, MachineCheck
+from gpuweave.shared.placement.rules.check import Check, MachineCheck, Score
+from gpuweave.shared.placement.rules.scoring import TAINT_WEIGHT, normalised
 
-CORDON_KEY = "node.kubernetes.io/unschedulable"
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+_SOFT = "PreferNoSchedule"
 
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
@@ -22,26 +26,37 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     )
 
 
-def barring_taint(tolerations: Iterable[Toleration], machine: Machine) -> Taint | None:
-    for taint in machine.taints:
-        if taint.effect != "PreferNoSchedule" and not tolerates(tolerations, taint):
-            return taint
-    return None
+def tolerated_nodes(fleet: Fleet, demand: Demand) -> Mask:
+    return fleet.by_machine(
+        ("tolerated", demand.tolerations), lambda m: not _barring(demand.tolerations, m)
+    )
 
 
 def pre_filter(fleet: Fleet, demand: Demand) -> Check:
-    def barring(machine: Machine) -> Taint | None:
-        taint = barring_taint(demand.tolerations, machine)
-        # A cordon brings this taint with it, and is reported as a cordon.
-        if taint and machine.cordoned and (taint.key, taint.effect) == (CORDON_KEY, "NoSchedule"):
-            return None
-        return taint
+    def barring(machine: Machine) -> list[Taint]:
+        # A cordon brings its taint with it, and is reported as a cordon.
+        taints = _barring(demand.tolerations, machine)
+        return [taint for taint in taints if not (machine.cordoned and taint == CORDON)]
 
     def why(machine: Machine) -> str:
-        taint = barring(machine)
-        assert taint is not None
+        taint = barring(machine)[0]
         value = f"={taint.value}" if taint.value else ""
         return f"the taint {taint.key}{value}:{taint.effect} is not tolerated"
 
-    mask = fleet.by_machine(("taints", demand.tolerations), lambda m: barring(m) is None)
+    mask = fleet.by_machine(("taints", demand.tolerations), lambda m: not barring(m))
     return MachineCheck(mask, Cause.TAINT, "tainted", why, "tolerate the taint, or remove it")
+
+
+def pre_score(fleet: Fleet, demand: Demand) -> Score | None:
+    def discouraging(machine: Machine) -> int:
+        taints = (taint for taint in machine.taints if taint.effect == _SOFT)
+        return sum(not tolerates(demand.tolerations, taint) for taint in taints)
+
+    counts = fleet.by_machine(("soft taints", demand.tolerations), discouraging, np.uint16)
+    if not np.count_nonzero(counts):
+        return None
+    return lambda rows: TAINT_WEIGHT * normalised(counts.take(rows).astype(np.float64))
+
+
+def _barring(tolerations: Iterable[Toleration], machine: Machine) -> list[Taint]:
+    return [t for t in machine.taints if t.effect != _SOFT and not tolerates(tolerations, t)]

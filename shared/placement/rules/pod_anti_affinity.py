@@ -1,0 +1,84 @@
+"""Required pod anti-affinity, both ways: the newcomer's own, and that of the pods in place.
+
+A node that lacks a term's topology key is in no domain, so the term never bars it.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuweave.shared.api.reasons import Cause, Miss
+from gpuweave.shared.placement.demand import Demand
+from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.indexes.domains import domains
+from gpuweave.shared.placement.indexes.pods import Pods
+from gpuweave.shared.placement.indexes.terms import Found, Terms
+from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.relations import Relations, Term
+from gpuweave.shared.placement.rules.check import Check, Shortfall
+
+
+class _Repelling(Terms):
+    def weighted(self, relations: Relations) -> Iterable[tuple[Term, int]]:
+        return ((term, 1) for term in relations.anti_affinity)
+
+
+class _Bar(NamedTuple):
+    nodes: Mask
+    why: Callable[[NodeState, Machine], str]
+    fix: str
+
+
+def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
+    own = demand.relations.anti_affinity if demand.relations else ()
+    others = fleet.index(_Repelling).selecting(demand)
+    if not own and not others:
+        return None
+    return _AntiAffinity(
+        [*(_own_bar(fleet, term) for term in own), *(_others_bar(fleet, f) for f in others)]
+    )
+
+
+def _own_bar(fleet: Fleet, term: Term) -> _Bar:
+    pods, topology = fleet.index(Pods), domains(fleet, term.topology_key)
+    avoided = pods.selected(term)
+
+    def why(node: NodeState, machine: Machine) -> str:
+        other = pods.one_on(avoided, topology.neighbours(node.row))
+        return f"{_whereabouts(other, term, machine)}, and this pod avoids any pod {term.pods}"
+
+    fix = "remove that pod, or relax this pod's anti-affinity"
+    return _Bar(topology.around(pods.per_node(avoided)) > 0, why, fix)
+
+
+def _others_bar(fleet: Fleet, found: Found) -> _Bar:
+    terms, topology = fleet.index(_Repelling), domains(fleet, found.topology_key)
+
+    def why(node: NodeState, machine: Machine) -> str:
+        other, term = terms.one_on(found, topology.neighbours(node.row))
+        return f"{_whereabouts(other, term, machine)}, and it avoids any pod {term.pods}"
+
+    fix = "remove that pod, or change this pod's labels"
+    return _Bar(topology.around(terms.weight_per_node(found)) > 0, why, fix)
+
+
+def _whereabouts(pod: Holder, term: Term, machine: Machine) -> str:
+    state, key = "has room kept" if pod.reserved else "is", term.topology_key
+    return f"pod {pod.namespace}/{pod.name} {state} in {key}={machine.labels[key]}"
+
+
+class _AntiAffinity(NamedTuple):
+    bars: list[_Bar]
+
+    def passes(self) -> Mask:
+        return ~np.asarray(np.logical_or.reduce([bar.nodes for bar in self.bars]))
+
+    def shortfalls(self) -> Iterable[Shortfall]:
+        phrase = "barred by anti-affinity"
+        yield Shortfall(Cause.POD_ANTI_AFFINITY, phrase, ~self.passes(), None, self._describe)
+
+    def _describe(self, node: NodeState, machine: Machine) -> Miss:
+        bar = next(bar for bar in self.bars if bar.nodes[node.row])
+        return Miss(cause=Cause.POD_ANTI_AFFINITY, message=bar.why(node, machine), fix=bar.fix)

@@ -141,7 +141,8 @@ class Fleet:
 
     def add(self, holder: Holder) -> None:
         """Adds a holder, or replaces the one with its id."""
-        self.remove(holder.id)
+        if self._take_out(holder.id) is None and holder.slices:
+            self.leaving -= self.leaving / _RECENT_GRANTS
         node = self._node(holder.node)
         self.holders[holder.id] = node.holders[holder.id] = holder
         for index in self._indexes.values():
@@ -149,6 +150,12 @@ class Fleet:
         self._changed(node)
 
     def remove(self, holder_id: str) -> Holder | None:
+        holder = self._take_out(holder_id)
+        if holder is not None and holder.slices:
+            self.leaving += (1 - self.leaving) / _RECENT_GRANTS
+        return holder
+
+    def _take_out(self, holder_id: str) -> Holder | None:
         holder = self.holders.pop(holder_id, None)
         if holder is not None:
             node = self.nodes[holder.node]

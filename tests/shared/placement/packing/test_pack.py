@@ -11,6 +11,7 @@ from gpuweave.shared.placement.machine import Card, CardKind, Machine
 from gpuweave.shared.placement.packing.card_harm import OFFERS, expected_waste
 from gpuweave.shared.placement.packing.mix import WINDOW
 from gpuweave.shared.placement.packing.pack import Pack
+from gpuweave.shared.placement.packing.scarcity import supply_of
 from gpuweave.shared.placement.simulation import Simulation
 
 A100 = CardKind("A100", 80_000, 312_000)
@@ -114,3 +115,15 @@ def test_the_waste_table_follows_its_recurrence():
         chance = min(1, OFFERS * fits)
         waste.append((1 - chance) * free / 1000 + chance * after)
     assert expected_waste(odds)[0] == pytest.approx(waste)
+
+
+def test_turnover_counts_departures_but_not_replaced_holders():
+    fleet = fleet_of(node("a", 1), used={"a-0": 500})
+    holder = fleet.holders["a-0"]
+    for _ in range(1000):
+        fleet.add(holder)
+    assert supply_of(fleet).turnover == 0
+    for _ in range(1000):
+        fleet.remove(holder.id)
+        fleet.add(holder)
+    assert supply_of(fleet).turnover == pytest.approx(1, abs=0.05)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuweave.shared.api.affinity import Affinity, PodAffinity, PodAffinityTerm, SpreadConstraint
 from gpuweave.shared.api.meta import ObjectMeta
@@ -29,6 +30,16 @@ class Term(Struct, frozen=True, gc=False):
             self.namespace_selector is not None
             and selects(self.namespace_selector, namespace_labels)
         )
+
+    def widened(self) -> "Term":
+        """The term as kube-scheduler reads it while it places the term's own pod.
+
+        It also tries the namespace selector on no labels at all, so one that only excludes
+        (NotIn, DoesNotExist) covers every namespace.
+        """
+        if self.namespace_selector and selects(self.namespace_selector, {}):
+            return replace(self, namespace_selector=())
+        return self
 
     @property
     def pods(self) -> str:

@@ -32,8 +32,8 @@ class Domains(NamedTuple):
         """For each node, the total of its domain."""
         return self.totals(per_node).take(self.of_row)
 
-    def neighbours(self, row: int) -> Mask:
-        return np.asarray(self.of_row == self.of_row[row])
+    def nodes_with(self, value: str) -> Mask:
+        return np.asarray(self.of_row == self.numbers[value])
 
     def admitted_by(self, requirement: Requirement) -> Mask:
         # Only a comparison tells apart the values that it does not name.

@@ -17,9 +17,9 @@ from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 
 def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
-    terms = demand.relations.affinity if demand.relations else ()
-    if not terms:
+    if demand.relations is None or not demand.relations.affinity:
         return None
+    terms = tuple(term.widened() for term in demand.relations.affinity)
     pods = fleet.index(Pods)
     # A pod that only waits for its room may never come.
     partners = ~pods.reserved()

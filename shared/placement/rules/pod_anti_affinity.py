@@ -4,6 +4,7 @@ A node that lacks a term's topology key is in no domain, so the term never bars 
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ class _Repelling(Terms):
 
 class _Bar(NamedTuple):
     nodes: Mask
-    why: Callable[[NodeState, Machine], str]
+    topology_key: str
+    why: Callable[[str], str]
+    """Given the value of that key."""
     fix: str
 
 
@@ -43,30 +46,30 @@ def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
 
 def _own_bar(fleet: Fleet, term: Term) -> _Bar:
     pods, topology = fleet.index(Pods), domains(fleet, term.topology_key)
-    avoided = pods.selected(term)
+    avoided = pods.selected(term.widened())
 
-    def why(node: NodeState, machine: Machine) -> str:
-        other = pods.one_on(avoided, topology.neighbours(node.row))
-        return f"{_whereabouts(other, term, machine)}, and this pod avoids any pod {term.pods}"
+    def why(domain: str) -> str:
+        other = pods.one_on(avoided, topology.nodes_with(domain))
+        return f"{_whereabouts(other, term, domain)}, and this pod avoids any pod {term.pods}"
 
     fix = "remove that pod, or relax this pod's anti-affinity"
-    return _Bar(topology.around(pods.per_node(avoided)) > 0, why, fix)
+    return _Bar(topology.around(pods.per_node(avoided)) > 0, term.topology_key, why, fix)
 
 
 def _others_bar(fleet: Fleet, found: Found) -> _Bar:
     terms, topology = fleet.index(_Repelling), domains(fleet, found.topology_key)
 
-    def why(node: NodeState, machine: Machine) -> str:
-        other, term = terms.one_on(found, topology.neighbours(node.row))
-        return f"{_whereabouts(other, term, machine)}, and it avoids any pod {term.pods}"
+    def why(domain: str) -> str:
+        other, term = terms.one_on(found, topology.nodes_with(domain))
+        return f"{_whereabouts(other, term, domain)}, and it avoids any pod {term.pods}"
 
     fix = "remove that pod, or change this pod's labels"
-    return _Bar(topology.around(terms.weight_per_node(found)) > 0, why, fix)
+    return _Bar(topology.around(terms.weight_per_node(found)) > 0, found.topology_key, why, fix)
 
 
-def _whereabouts(pod: Holder, term: Term, machine: Machine) -> str:
-    state, key = "has room kept" if pod.reserved else "is", term.topology_key
-    return f"pod {pod.namespace}/{pod.name} {state} in {key}={machine.labels[key]}"
+def _whereabouts(pod: Holder, term: Term, domain: str) -> str:
+    state = "has room kept" if pod.reserved else "is"
+    return f"pod {pod.namespace}/{pod.name} {state} in {term.topology_key}={domain}"
 
 
 class _AntiAffinity(NamedTuple):
@@ -76,9 +79,13 @@ class _AntiAffinity(NamedTuple):
         return ~np.asarray(np.logical_or.reduce([bar.nodes for bar in self.bars]))
 
     def shortfalls(self) -> Iterable[Shortfall]:
-        phrase = "barred by anti-affinity"
-        yield Shortfall(Cause.POD_ANTI_AFFINITY, phrase, ~self.passes(), None, self._describe)
+        # Naming the pod in the way takes a look at each pod of the domain, so do it once.
+        bars = [bar._replace(why=cache(bar.why)) for bar in self.bars]
 
-    def _describe(self, node: NodeState, machine: Machine) -> Miss:
-        bar = next(bar for bar in self.bars if bar.nodes[node.row])
-        return Miss(cause=Cause.POD_ANTI_AFFINITY, message=bar.why(node, machine), fix=bar.fix)
+        def describe(node: NodeState, machine: Machine) -> Miss:
+            bar = next(bar for bar in bars if bar.nodes[node.row])
+            message = bar.why(machine.labels[bar.topology_key])
+            return Miss(cause=Cause.POD_ANTI_AFFINITY, message=message, fix=bar.fix)
+
+        phrase = "barred by anti-affinity"
+        yield Shortfall(Cause.POD_ANTI_AFFINITY, phrase, ~self.passes(), None, describe)

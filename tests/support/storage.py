@@ -17,6 +17,7 @@ KINDS = {
     "PersistentVolumeClaim": api.VOLUME_CLAIMS,
     "VolumeAttachment": api.ATTACHMENTS,
 }
+NAMESPACED = (api.VOLUME_CLAIMS, api.STORAGE_CAPACITIES)
 
 
 def _object(kind, name, metadata=None, **body):

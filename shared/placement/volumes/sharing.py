@@ -17,9 +17,12 @@ from gpuweave.shared.placement.volumes.needs import Disk, PodVolumes
 
 
 def exclusive_shortfalls(index: VolumeIndex, claim: VolumeClaim) -> Iterator[Shortfall]:
-    users = index.claim_users[claim.metadata.key]
-    if users and "ReadWriteOncePod" in claim.spec.access_modes:
-        name, user = claim.metadata.name, next(iter(users.values()))
+    if "ReadWriteOncePod" not in claim.spec.access_modes:
+        return
+    users = index.claim_users[claim.metadata.key].values()
+    # As in kube-scheduler, a pod whose Node is gone holds nothing.
+    if user := next((user for user in users if index.fleet.nodes[user.node].machine), None):
+        name = claim.metadata.name
         yield barred(
             f"waiting for claim {name}",
             np.ones(index.fleet.size, np.bool_),

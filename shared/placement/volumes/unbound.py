@@ -61,7 +61,9 @@ def _settled_plan(index: VolumeIndex, claim: VolumeClaim) -> Plan | None:
     for volume in index.storage.promised[claim.metadata.key].values():
         if _kept_for(volume, claim):
             away = ~index.topology.nodes().mask(volume_reach(volume))
-            return Plan(claim, [volume], away.astype(np.int64), [_unmade(index, claim, away)])
+            stuck = _unmade(index, claim, away).gap > 0
+            going = _going(claim, stuck, f"the volume {volume.metadata.name}, which names it")
+            return Plan(claim, [volume], away.astype(np.int64), [going])
     return None
 
 
@@ -136,7 +138,7 @@ def _unmade(index: VolumeIndex, claim: VolumeClaim, needed: Mask) -> Shortfall:
 def _none_free(claim: VolumeClaim, largest: int) -> str:
     volumes = f"of class {claim.class_name} here"
     if largest >= claim.size:
-        return f"the volumes {volumes} go to the pod's other claims, or it has one elsewhere"
+        return f"the volumes {volumes} go to the pod's other claims"
     if largest:
         return f"the largest free volume {volumes} has {largest // MIB} MiB"
     terms = [*claim.spec.access_modes, claim.spec.volume_mode]

@@ -32,10 +32,9 @@ class Term(Struct, frozen=True, gc=False):
         )
 
     def widened(self) -> "Term":
-        """The term as kube-scheduler reads it while it places the term's own pod.
+        """A required term as kube-scheduler 1.34 reads it while it places the term's own pod.
 
-        It also tries the namespace selector on no labels at all, so one that only excludes
-        (NotIn, DoesNotExist) covers every namespace.
+        A namespace selector that only excludes (NotIn, DoesNotExist) then covers every namespace.
         """
         if self.namespace_selector and selects(self.namespace_selector, {}):
             return replace(self, namespace_selector=())

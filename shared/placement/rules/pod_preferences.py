@@ -33,7 +33,7 @@ def pre_score(fleet: Fleet, demand: Demand) -> Score | None:
         pull = np.zeros(fleet.size)
         for term, weight in own:
             pods = fleet.index(Pods)
-            per_node = pods.per_node(pods.selected(term.widened()))
+            per_node = pods.per_node(pods.selected(term))
             pull += weight * domains(fleet, term.topology_key).around(per_node)
         for found in others:
             pull += domains(fleet, found.topology_key).around(wishes.weight_per_node(found))

@@ -18,6 +18,9 @@ Object = dict[str, Any]
 NAMESPACE = "default"
 CARDS_PER_NODE = 8
 ZONES = 10
+HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_CPU_MILLI, _MEMORY_MIB = 96_000, 768 << 10
 _A100 = CardKind("NVIDIA A100-SXM4-80GB", 81920)
 _REQUESTS = [
     *({"share": share} for share in ("0.1", "0.125", "0.2", "0.25", "0.33", "0.5", "0.75", "1")),
@@ -31,9 +34,9 @@ def fleet(nodes: int) -> list[Machine]:
     return [
         Machine(
             f"node-{number:05}",
-            {"cpu": 96_000, "memory": 768 << 30},
+            {"cpu": _CPU_MILLI, "memory": _MEMORY_MIB << 20},
             tuple(Card(f"GPU-{number:05}-{i}", i, _A100) for i in range(CARDS_PER_NODE)),
-            labels={"topology.kubernetes.io/zone": f"zone-{number % ZONES}"},
+            labels={ZONE: f"zone-{number % ZONES}"},
         )
         for number in range(nodes)
     ]
@@ -62,6 +65,44 @@ def mixed_pods(count: int, seed: int, *, whole_native_cards: bool = False) -> li
         if whole_native_cards:
             made["spec"]["containers"][0]["resources"]["limits"] = {names.NATIVE_GPU: "1"}
         pods.append(made)
+    return pods
+
+
+def with_anti_affinity(pods: list[Object], groups: int) -> list[Object]:
+    """No two pods of a group share a node."""
+    for number, made in enumerate(pods):
+        term = _join_group(made, number % groups) | {"topologyKey": HOSTNAME}
+        made["spec"]["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
+    return pods
+
+
+def with_spread(pods: list[Object], groups: int) -> list[Object]:
+    """Each group is spread evenly over the zones."""
+    even = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    for number, made in enumerate(pods):
+        made["spec"]["topologySpreadConstraints"] = [_join_group(made, number % groups) | even]
+    return pods
+
+
+def _join_group(made: Object, group: int) -> Object:
+    labels = made["metadata"]["labels"] = {"app": f"app-{group}"}
+    return {"labelSelector": {"matchLabels": labels}}
+
+
+def unfit_pods(count: int) -> list[Object]:
+    """No two are the same size, and each wants more CPU, memory or GPU memory than a node has."""
+    pods = []
+    for number in range(count):
+        cpu, memory, vram = 1000, 2048, 8192
+        match number % 3:
+            case 0:
+                cpu = _CPU_MILLI + 1 + number
+            case 1:
+                memory = _MEMORY_MIB + number
+            case 2:
+                vram = _A100.vram_mib + number
+        requests = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
+        pods.append(pod(f"large-{number:05}", requests, {"vram-request": f"{vram}Mi"}))
     return pods
 
 

@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from benchmarks.workloads import A100, MIXES, cards_wanted, demands, fleet_of
+from benchmarks.mixes import A100, MIXES, cards_wanted, demands, fleet_of
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.machine import Machine

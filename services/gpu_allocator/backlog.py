@@ -1,4 +1,4 @@
-"""Which pods wait for us, and when each is worth another decision.
+"""Which pods wait for us, and what their owners have yet to be told.
 
 A standby keeps this too, so that it can decide the moment it leads.
 """
@@ -6,45 +6,54 @@ A standby keeps this too, so that it can decide the moment it leads.
 import asyncio
 from contextlib import suppress
 
-from gpuweave.services.gpu_allocator.queue import Queue
+from gpuweave.services.gpu_allocator.queue import Group, Queue, Waiting
+from gpuweave.services.gpu_allocator.waking import Waker
 from gpuweave.shared.api import names
+from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.pod import Pod
-from gpuweave.shared.api.reasons import Reason
-from gpuweave.shared.kube.client import Conflict, KubeError
+from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.kube.client import Conflict
 from gpuweave.shared.kube.cluster import Cluster, Observer
-from gpuweave.shared.placement.decide import has_room
-from gpuweave.shared.placement.demand import Demand, demand_of
+from gpuweave.shared.placement.blockers import Blocker
+from gpuweave.shared.placement.demand import demand_of
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.packing.policy import Policy
 
-# Past this many nodes, a full decision for each class is cheaper than a look at each node.
-_MOST_NODES_TO_CHECK = 32
 _FIRST_RETRY_SECONDS = 0.01
 _LONGEST_RETRY_SECONDS = 10.0
-# A Binding conflicts with any write to its pod, so a few conflicts are not worth a word.
-_QUIET_CONFLICTS = 5
 
 
 class Backlog(Observer):
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self.queue = Queue()
+        self.waker = Waker(self.queue, cluster.fleet)
         self.changed = asyncio.Event()
-        self.problems: dict[str, tuple[Reason, str]] = {}
-        """By pod key: why it waits, where lack of room is not the cause."""
+        self.changes = 0
+        """Grows with everything that may alter an explanation."""
+        self.bind_failures: dict[str, str] = {}
+        """By UID."""
         self.unreported: dict[str, None] = {}
         """Keys of pods whose owners have yet to be told why they wait."""
         self._cluster = cluster
         self._policy = policy
-        self._roomier: set[str] = set()
-        self._failures: dict[str, int] = {}
+        self._undone: dict[str, int] = {}
         self._resting: set[str] = set()
 
     def machine_changed(self, node: str) -> None:
-        self._made_room(node)
+        self.waker.machine_changed(node)
+        self._note_change()
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
-        if old is not None:
-            self._made_room(old.node)
+        self.waker.holder_changed(old)
+        self._note_change()
+
+    def facts_changed(self) -> None:
+        self.waker.facts_changed()
+        self._note_change()
+
+    def gang_changed(self, gang: GangKey) -> None:
+        self.waker.facts_changed()
+        self.wake(gang)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -55,33 +64,42 @@ class Backlog(Observer):
             self._consider(new, is_new=old is None)
             return
         self.queue.remove(pod.metadata.uid)
-        self._failures.pop(pod.metadata.uid, None)
-        self.problems.pop(pod.metadata.key, None)
+        self._undone.pop(pod.metadata.uid, None)
+        self.bind_failures.pop(pod.metadata.uid, None)
         self.unreported.pop(pod.metadata.key, None)
         if old is None and pod.spec.node_name:
             # What runs already teaches the policy its mix after a restart.
             with suppress(ValueError):
                 self._policy.observe(demand_of(pod))
 
-    def park(self, demand: Demand) -> None:
-        self.unreported |= dict.fromkeys(entry.key for entry in self.queue.park(demand))
+    def wake(self, group: Group) -> None:
+        self.queue.wake(group)
+        self._note_change()
 
-    def wake(self) -> None:
-        """Returns to the queue the classes that the room freed since the last call may serve."""
-        if not self._roomier:
-            return
-        fleet = self._cluster.fleet
-        nodes = [fleet.nodes[name] for name in self._roomier if name in fleet.nodes]
-        self._roomier.clear()
-        many = len(nodes) > _MOST_NODES_TO_CHECK
-        self.queue.wake(lambda demand: many or any(has_room(node, demand) for node in nodes))
+    def park(self, group: Group, blocker: Blocker) -> None:
+        newcomers = self.queue.park(group, blocker)
+        if newcomers:
+            # A new member changes what the whole gang is told.
+            self.report(self.queue.members(group) if isinstance(group, GangKey) else newcomers)
 
-    def retry(self, key: str, uid: str, failure: KubeError | None) -> None:
+    def report(self, entries: list[Waiting]) -> None:
+        self.unreported |= dict.fromkeys(entry.key for entry in entries)
+
+    def single_out(self, waiting: Waiting) -> Group:
+        """Takes a pod from among its equals, so that they need not share its fate."""
+        if isinstance(waiting.group, GangKey):
+            return waiting.group
+        return self.queue.put(
+            self._cluster.pods.objects[waiting.key], waiting.demand, waiting.uid
+        ).group
+
+    def retry(self, key: str, uid: str, failure: GpuweaveError | None) -> None:
         """Takes back a pod whose decision was undone, after a pause that grows with each time."""
-        failures = self._failures[uid] = self._failures.get(uid, 0) + 1
-        if failure and (not isinstance(failure, Conflict) or failures > _QUIET_CONFLICTS):
-            self._report(key, Reason.BIND_FAILED, f"The bind failed and will be retried: {failure}")
-        pause = min(_FIRST_RETRY_SECONDS * 2 ** min(failures, 20), _LONGEST_RETRY_SECONDS)
+        times = self._undone[uid] = self._undone.get(uid, 0) + 1
+        if failure and not (isinstance(failure, Conflict) and times == 1):
+            self.bind_failures[uid] = f"The bind failed and will be retried: {failure}"
+            self.unreported[key] = None
+        pause = min(_FIRST_RETRY_SECONDS * 2 ** min(times, 20), _LONGEST_RETRY_SECONDS)
         self._resting.add(uid)
         asyncio.get_running_loop().call_later(pause, self._rested, key, uid)
 
@@ -97,26 +115,26 @@ class Backlog(Observer):
             return
         try:
             demand = demand_of(pod)
-        except ValueError as error:
+        except ValueError:
             self.queue.remove(uid)
-            self._report(key, Reason.INVALID, str(error))
+            self.unreported[key] = None
             return
         if is_new:
             self._policy.observe(demand)
         if pod.spec.scheduling_gates:
             return
         known = self.queue.get(uid)
-        if self.queue.put(pod, demand) is known:
+        group = gang_of(pod.metadata) or (uid if known and known.group == uid else demand)
+        if known and (known.demand, known.group) == (demand, group):
             return
-        if self.queue.is_parked(demand):
+        if group is not demand:
+            self.wake(group)
+        self.queue.put(pod, demand, group)
+        if self.queue.is_parked(group):
             self.unreported[key] = None
         else:
             self.changed.set()
 
-    def _report(self, key: str, reason: Reason, message: str) -> None:
-        self.problems[key] = reason, message
-        self.unreported[key] = None
-
-    def _made_room(self, node: str) -> None:
-        self._roomier.add(node)
+    def _note_change(self) -> None:
+        self.changes += 1
         self.changed.set()

@@ -16,8 +16,9 @@ from gpuweave.services.gpu_allocator.ledger import Ledger
 from gpuweave.services.gpu_allocator.records import NodeRecord
 from gpuweave.services.gpu_allocator.wanted import claim_demand
 from gpuweave.shared.api import gpu_messages as messages
-from gpuweave.shared.api.bus import ErrorCode
+from gpuweave.shared.api.bus import LONGEST_LEASE_SECONDS, ErrorCode
 from gpuweave.shared.api.meta import timestamp
+from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import place
@@ -45,19 +46,21 @@ class Claims:
         self._expiries: dict[str, float] = {}
 
     def restore(self, records: Iterable[NodeRecord]) -> None:
+        latest = time.time() + LONGEST_LEASE_SECONDS
         for record in records:
             if record.closed_until is not None:
-                self._set_closure(record.node, record.closed_until)
-            for holder in record.claim_holders():
+                self._set_closure(record.node, min(record.closed_until, latest))
+            for holder in record.claim_holders(latest):
                 # One that was released and made again elsewhere may still be in both keys.
                 if holder.claim and holder.claim.expires_at > self._expiries.get(holder.id, 0):
                     self._hold(holder)
 
-    def yield_to_pods(self) -> None:
+    def yield_to_pods(self, records: Iterable[NodeRecord]) -> None:
         """Drops restored claims that bound pods have overtaken, as after a store's roll-back."""
+        known = {hold.uid for record in records for hold in record.pods}
         for holder_id in sorted(self._expiries, key=self._expiries.__getitem__):
             holder = self._fleet.holders[holder_id]
-            if _overfills(holder, self._fleet.nodes[holder.node]):
+            if _is_overtaken(holder, self._fleet.nodes[holder.node], known):
                 log.warning("dropping the claim %s: its card has been granted since", holder_id)
                 self._drop(holder_id)
 
@@ -81,7 +84,8 @@ class Claims:
             if placement is None:
                 raise BusError(ErrorCode.NO_ROOM, Explanation(self._fleet, demand).summary())
             self._policy.observe(demand)
-            claim = Claim(time.time() + request.lease_seconds, terms)
+            whole = demand.gpu is not None and demand.gpu.share_milli == WHOLE_CARD
+            claim = Claim(time.time() + request.lease_seconds, terms, whole)
             holder = claim_holder(
                 request.namespace, request.id, placement.node, placement.slices, claim
             )
@@ -123,7 +127,7 @@ class Claims:
         return messages.CloseReply(
             node=name,
             closed_until=None if until is None else timestamp(until),
-            holders=sum(bool(holder.slices) for holder in node.holders.values()) if node else 0,
+            holders=sum(holder.has_grant for holder in node.holders.values()) if node else 0,
         )
 
     async def _confirm(self, request: messages.ClaimRef, holder: Holder) -> messages.ClaimReply:
@@ -159,8 +163,10 @@ class Claims:
         self._cluster.set_closed(node, until is not None)
 
 
-def _overfills(holder: Holder, node: NodeState) -> bool:
-    held = {part.uuid for part in holder.slices}
+def _is_overtaken(holder: Holder, node: NodeState, known_pods: set[str]) -> bool:
+    """A card that has only shrunk evicts nobody: it must have a pod that the store did not know."""
+    newer = (h for h in node.holders.values() if not h.claim and h.id not in known_pods)
+    held = {part.uuid for part in holder.slices} & {part.uuid for h in newer for part in h.slices}
     return any(
         card.uuid in held and min(node.free_vram[position], node.free_compute[position]) < 0
         for position, card in enumerate(node.machine.cards if node.machine else ())

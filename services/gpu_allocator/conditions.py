@@ -7,14 +7,17 @@ import time
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.events import PodEvent, PodEvents
 from gpuweave.services.gpu_allocator.pace import Pace
+from gpuweave.services.gpu_allocator.queue import Group
+from gpuweave.services.gpu_allocator.reasons import with_leaders_view
+from gpuweave.services.gpu_allocator.reservations import Reservations
+from gpuweave.shared.api.gpu_messages import ExplainReply
 from gpuweave.shared.api.meta import Condition, timestamp
 from gpuweave.shared.api.pod import PODS, Pod
 from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.kube.client import STRATEGIC_PATCH, Conflict, Kube, KubeError, NotFound
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.kube.lease import Leadership
-from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.explain import Explanation
+from gpuweave.shared.placement.report import Reporter
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ class Conditions:
         kube: Kube,
         cluster: Cluster,
         backlog: Backlog,
+        reservations: Reservations,
+        reporter: Reporter,
         leadership: Leadership,
         events: PodEvents,
         pace: Pace,
@@ -35,17 +40,19 @@ class Conditions:
         self._kube = kube
         self._cluster = cluster
         self._backlog = backlog
+        self._reservations = reservations
+        self._reporter = reporter
         self._leadership = leadership
         self._events = events
         self._pace = pace
-        self._last_summary: tuple[Demand, int, str | None] | None = None
+        self._last: tuple[Group, int, ExplainReply] | None = None
 
     async def run(self) -> None:
         """Pods that have no reason yet go before those whose figures may have moved."""
-        fleet, unreported = self._cluster.fleet, self._backlog.unreported
+        backlog, unreported = self._backlog, self._backlog.unreported
         stale: list[str] = []
         failed: list[str] = []
-        refreshed_at, refreshed_version = time.monotonic(), fleet.version
+        refreshed_at, refreshed_version = time.monotonic(), backlog.changes
         while True:
             if unreported:
                 key = next(iter(unreported))
@@ -56,9 +63,9 @@ class Conditions:
                 await asyncio.sleep(_IDLE_SECONDS)
                 stale, failed = failed, []
                 due = time.monotonic() > refreshed_at + _REFRESH_SECONDS
-                if due and fleet.version != refreshed_version:
-                    refreshed_at, refreshed_version = time.monotonic(), fleet.version
-                    stale += [entry.key for entry in self._backlog.queue.parked()]
+                if due and backlog.changes != refreshed_version:
+                    refreshed_at, refreshed_version = time.monotonic(), backlog.changes
+                    stale += [entry.key for members in backlog.queue.parked() for entry in members]
                 continue
             if not await self._report(key):
                 failed.append(key)
@@ -67,36 +74,44 @@ class Conditions:
         """Says whether the pod needs nothing more."""
         await self._leadership.held()
         pod = self._cluster.pods.objects.get(key)
-        explained = self._last_summary
-        why = self._why(pod) if pod else None
-        old = pod.status.condition("PodScheduled") if pod else None
-        if pod is None or why is None or (old and (old.reason, old.message) == why):
-            await (asyncio.sleep(0) if self._last_summary is explained else self._pace.wait())
+        if pod is None or not pod.waits:
+            return True
+        started = time.monotonic()
+        report = self._explain(pod)
+        # Explaining takes a tenth of the time at most.
+        rest = 9 * (time.monotonic() - started)
+        nominated = self._reservations.note(pod.metadata.uid)[1]
+        old = pod.status.condition("PodScheduled")
+        shown = (old.reason, old.message, pod.status.nominated_node_name) if old else None
+        if report.reason is None or shown == (report.reason, report.summary, nominated):
+            await asyncio.sleep(rest)
             return True
         try:
-            await self._write(pod, *why, old)
+            await self._write(pod, report.reason, report.summary, nominated, old)
         except KubeError as error:
             if not isinstance(error, Conflict | NotFound):
                 log.warning("cannot write the condition of %s: %s", key, error)
                 await asyncio.sleep(_IDLE_SECONDS)
             return False
         finally:
-            await self._pace.wait()
+            await self._pace.wait(at_least=rest)
         return True
 
-    def _why(self, pod: Pod) -> tuple[Reason, str] | None:
-        waiting = self._backlog.queue.get(pod.metadata.uid)
+    def _explain(self, pod: Pod) -> ExplainReply:
+        """The members of a group mostly come in a row, and share one explanation."""
+        backlog, uid = self._backlog, pod.metadata.uid
+        waiting = backlog.queue.get(uid)
         if waiting is None:
-            return self._backlog.problems.get(pod.metadata.key)
-        fleet, demand = self._cluster.fleet, waiting.demand
-        if self._last_summary is None or self._last_summary[:2] != (demand, fleet.version):
-            explanation = Explanation(fleet, demand)
-            summary = None if explanation.fitting else explanation.summary()
-            self._last_summary = demand, fleet.version, summary
-        summary = self._last_summary[2]
-        return None if summary is None else (Reason.UNSCHEDULABLE, summary)
+            report = self._reporter.pod(pod)
+        else:
+            if self._last is None or self._last[:2] != (waiting.group, backlog.changes):
+                self._last = waiting.group, backlog.changes, self._reporter.pod(pod)
+            report = self._last[2]
+        return with_leaders_view(report, uid, backlog, self._reservations)
 
-    async def _write(self, pod: Pod, reason: Reason, message: str, old: Condition | None) -> None:
+    async def _write(
+        self, pod: Pod, reason: Reason, message: str, nominated: str, old: Condition | None
+    ) -> None:
         metadata = pod.metadata
         since = old.last_transition_time if old and old.status == "False" else None
         condition = Condition(
@@ -109,7 +124,7 @@ class Conditions:
         # Without the version, this could land after the bind and undo its condition.
         patch = {
             "metadata": {"resourceVersion": metadata.resource_version},
-            "status": {"conditions": [condition]},
+            "status": {"conditions": [condition], "nominatedNodeName": nominated or None},
         }
         path = PODS.path(metadata.namespace, metadata.name, "status")
         await self._kube.patch(path, patch, STRATEGIC_PATCH)

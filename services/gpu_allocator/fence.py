@@ -4,18 +4,27 @@ Every Binding of ours names the pod's resourceVersion, so any write to the pod v
 """
 
 import asyncio
+import logging
 import secrets
-from collections.abc import Iterator
-from contextlib import suppress
 from http import HTTPStatus
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import PODS, Pod
-from gpuweave.shared.backoff import persist
-from gpuweave.shared.kube.client import Conflict, Kube, KubeError, KubeRefusal, NotFound
+from gpuweave.shared.backoff import Backoff, persist
+from gpuweave.shared.kube.client import (
+    Conflict,
+    Kube,
+    KubeError,
+    KubeRefusal,
+    KubeUnreachable,
+    NotFound,
+)
 from gpuweave.shared.kube.listing import list_all
 
+log = logging.getLogger(__name__)
+
 _AT_ONCE = 16
+_ATTEMPTS_WHEN_REFUSED = 6
 
 
 def is_final(error: KubeError) -> bool:
@@ -30,8 +39,8 @@ async def read_pod(kube: Kube, pod: Pod) -> Pod | None:
     return found if found and found.metadata.uid == pod.metadata.uid else None
 
 
-async def fence_pod(kube: Kube, pod: Pod) -> None:
-    """Returns once the pod is past this version."""
+async def fence_pod(kube: Kube, pod: Pod) -> bool:
+    """True once the pod is past this version. False if the API server forbids the write."""
     metadata = pod.metadata
     patch = {
         "metadata": {
@@ -39,23 +48,33 @@ async def fence_pod(kube: Kube, pod: Pod) -> None:
             "annotations": {names.FENCE: secrets.token_hex(4)},
         }
     }
+    backoff = Backoff(longest=1.0)
+    for _ in range(_ATTEMPTS_WHEN_REFUSED):
+        try:
+            await persist(
+                lambda: kube.patch(PODS.path(metadata.namespace, metadata.name, "status"), patch),
+                KubeUnreachable,
+            )
+        except (Conflict, NotFound):
+            pass  # Either shows that the version is already behind us.
+        except KubeRefusal as error:
+            log.warning("cannot fence the pod %s: %s", metadata.key, error)
+            if is_final(error) and error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                break
+            await backoff.wait(at_least=error.retry_after)
+            continue
+        return True
+    return False
 
-    async def attempt() -> None:
-        # Either error shows that the version is already behind us.
-        with suppress(Conflict, NotFound):
-            await kube.patch(PODS.path(metadata.namespace, metadata.name, "status"), patch)
 
-    await persist(attempt, KubeError)
-
-
-async def fence_unbound_pods(kube: Kube) -> int:
+async def fence_unbound_pods(kube: Kube) -> list[Pod]:
+    """Returns those that could not be fenced."""
     query = {"fieldSelector": f"spec.schedulerName={names.SCHEDULER},spec.nodeName="}
     pods = (await persist(lambda: list_all(kube, PODS.path(), Pod, query), KubeError)).items
-
-    async def work(remaining: Iterator[Pod]) -> None:
-        for pod in remaining:
-            await fence_pod(kube, pod)
-
     remaining = iter(pods)
-    await asyncio.gather(*(work(remaining) for _ in range(_AT_ONCE)))
-    return len(pods)
+
+    async def work() -> list[Pod]:
+        return [pod for pod in remaining if not await fence_pod(kube, pod)]
+
+    refused = await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    return [pod for some in refused for pod in some]

@@ -10,24 +10,32 @@ from gpuweave.services.gpu_allocator.binder import Binder, Decision
 from gpuweave.services.gpu_allocator.claims import Claims
 from gpuweave.services.gpu_allocator.conditions import Conditions
 from gpuweave.services.gpu_allocator.events import GrantEvents, PodEvent, PodEvents
+from gpuweave.services.gpu_allocator.evictor import Evictor
 from gpuweave.services.gpu_allocator.fence import fence_unbound_pods
 from gpuweave.services.gpu_allocator.ledger import Ledger
 from gpuweave.services.gpu_allocator.metrics import Metrics
 from gpuweave.services.gpu_allocator.pace import Pace
+from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queries import Queries
 from gpuweave.services.gpu_allocator.records import BUCKET
+from gpuweave.services.gpu_allocator.reservations import Reservations
 from gpuweave.services.gpu_allocator.scheduler import Scheduler
 from gpuweave.services.gpu_allocator.settings import AllocatorSettings
+from gpuweave.services.gpu_allocator.starvation import Starvation
+from gpuweave.services.gpu_allocator.torn_gangs import TornGangs
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import Endpoint, Reply, Request
+from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.kv import Bucket
 from gpuweave.shared.bus.server import BusServer
-from gpuweave.shared.kube.client import KubeError
+from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.kube.client import Conflict
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.kube.lease import Leadership
-from gpuweave.shared.placement.packing.policy import Policy
+from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.report import Reporter
 from gpuweave.shared.runner import Runtime
 from gpuweave.shared.telemetry import traceparent_of
 
@@ -46,7 +54,7 @@ class Leader:
         bus: Bus,
         cluster: Cluster,
         backlog: Backlog,
-        policy: Policy,
+        policy: PoolPolicies,
         leadership: Leadership,
         metrics: Metrics,
     ) -> None:
@@ -59,13 +67,22 @@ class Leader:
         bucket = Bucket(bus, BUCKET, settings.store_replicas)
         self._ledger = Ledger(bucket, cluster.fleet, leadership)
         self._binder = Binder(kube, cluster, self._ledger, leadership, self._bound, self._undone)
-        self._scheduler = Scheduler(
-            cluster, backlog, policy, self._binder, runtime.tracer, settings.cdi_prefix
-        )
         pace = Pace(_WRITES_BEHIND_PER_SECOND, lambda: self._binder.in_flight > _BUSY_IN_FLIGHT)
         self._pod_events = PodEvents(kube, leadership, pace)
         self._grant_events = GrantEvents(bus)
-        self._conditions = Conditions(kube, cluster, backlog, leadership, self._pod_events, pace)
+        self._evictor = evictor = Evictor(kube, leadership, self._pod_events)
+        self._reservations = kept = Reservations(cluster.fleet, backlog)
+        self._starvation = Starvation(cluster.fleet, backlog, kept, settings.keep_room_seconds)
+        self._torn_gangs = TornGangs(cluster.fleet, kept, evictor, settings.gang_bind_seconds)
+        planner = Planner(cluster, backlog, policy, kept, self._starvation, evictor)
+        self._scheduler = Scheduler(
+            cluster, backlog, policy, planner, self._binder, runtime.tracer, settings.cdi_prefix
+        )
+        reporter = Reporter(cluster.fleet, policy)
+        self._conditions = Conditions(
+            kube, cluster, backlog, kept, reporter, leadership, self._pod_events, pace
+        )
+        self._queries = Queries(cluster, policy, backlog, kept)
         self._claims = Claims(cluster, policy, self._ledger, self._binder, self._grant_events)
         self._server = BusServer(bus, runtime.tracer, runtime.metrics)
         bus.on_reconnect.append(self._ledger.store_may_be_lost)
@@ -73,19 +90,34 @@ class Leader:
     async def take_over(self, clean: bool) -> None:
         """Shuts out every earlier leader, learns all that they did, and only then grants."""
         spawn = self._runtime.spawn
-        self._claims.restore(await self._ledger.load())
+        records = await self._ledger.load()
+        self._claims.restore(records)
         self._cluster.observers.append(self._ledger)
         spawn("ledger", self._ledger.run())
         await self._ledger.rewrite()
-        if not clean:
-            log.info("fenced %d unbound pods", await fence_unbound_pods(self._runtime.kube))
+        unfenced = [] if clean else await fence_unbound_pods(self._runtime.kube)
         await self._cluster.resync()
-        self._claims.yield_to_pods()
+        self._claims.yield_to_pods(records)
 
-        self._cluster.observers.append(self._grant_events)
+        self._cluster.observers += [
+            self._grant_events,
+            self._evictor,
+            self._reservations,
+            self._starvation,
+        ]
         spawn("binder", self._binder.run())
+        spawn("evictor", self._evictor.run())
+        await asyncio.sleep(0)  # They must have started before they are given work.
+        holds = {hold.uid: (record.node, hold.gpus) for record in records for hold in record.pods}
+        for pod in unfenced:
+            if pod.metadata.uid in holds:
+                self._scheduler.resume(pod, *holds[pod.metadata.uid])
+        await self._mend_gangs(clean)
         spawn("claims", self._claims.run())
         spawn("scheduler", self._scheduler.run())
+        spawn("reservations", self._reservations.run())
+        spawn("starvation", self._starvation.run())
+        spawn("torn gangs", self._torn_gangs.run())
         spawn("conditions", self._conditions.run())
         spawn("pod events", self._pod_events.run())
         spawn("grant events", self._grant_events.run())
@@ -101,10 +133,20 @@ class Leader:
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await self._binder.until_at_most(0)
                 await self._ledger.flush()
-        return self._binder.in_flight == 0
+        return self._binder.in_flight == 0 and not self._torn_gangs.deadlines
+
+    async def _mend_gangs(self, clean: bool) -> None:
+        """Before any other grant. After a clean hand-over, a gang under size has only shrunk."""
+        for gang in self._torn_gangs.half_bound():
+            waiting = self._backlog.queue.members(gang)
+            if not (waiting and self._scheduler.decide(waiting[0])) and not clean:
+                self._torn_gangs.could_not_complete(gang)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await self._binder.until_at_most(0)
 
     async def _serve_subjects(self) -> None:
-        claims, queries = self._claims, Queries(self._cluster)
+        claims, queries = self._claims, self._queries
         await self._serve(messages.ALLOCATE, claims.allocate)
         await self._serve(messages.RENEW, claims.renew)
         await self._serve(messages.RELEASE, claims.release)
@@ -131,6 +173,13 @@ class Leader:
         note = f"Assigned {decision.key} to {holder.node}{cards}"
         self._pod_events.add(PodEvent(pod.metadata, False, "Scheduled", note))
 
-    def _undone(self, decision: Decision, failure: KubeError | None) -> None:
+    def _undone(self, decision: Decision, failure: GpuweaveError | None, torn: bool) -> None:
         self._metrics.binds.labels("undone").inc()
         self._backlog.retry(decision.key, decision.holder.id, failure)
+        if failure is not None and not isinstance(failure, Conflict):
+            # The retry may replace the pod's condition before anyone has seen it.
+            holder = decision.holder
+            pod = ObjectMeta(name=holder.name, namespace=holder.namespace, uid=holder.id)
+            self._pod_events.add(PodEvent(pod, True, "FailedBinding", str(failure)))
+        if torn:
+            self._torn_gangs.member_failed(decision.holder)

@@ -53,9 +53,10 @@ class Ledger(Observer):
     def store_may_be_lost(self) -> None:
         self._suspect.set()
 
-    async def commit(self, node: str) -> None:
-        """Returns once the store has the node as it is now, and we still lead."""
-        await self._schedule(node).wait()
+    async def commit(self, *nodes: str) -> None:
+        """Returns once the store has these nodes as they are now, and we still lead."""
+        for written in [self._schedule(node) for node in nodes]:
+            await written.wait()
         await self._leadership.held()
 
     async def load(self) -> list[NodeRecord]:
@@ -64,6 +65,8 @@ class Ledger(Observer):
         A write of theirs that lands later was never confirmed to anyone, so it may be lost.
         """
         entries = await persist(self._read_all, StoreUnavailable)
+        if entries and await self._leadership.outwait_unseen_leader():
+            entries = await persist(self._read_all, StoreUnavailable)
         # The renewal proves that these terms are older than ours, even if the Lease was reset.
         latest = max((stored_term(entry.value) for entry in entries.values()), default=0)
         await self._leadership.renew(term=latest + 1)
@@ -82,12 +85,10 @@ class Ledger(Observer):
     async def rewrite(self) -> None:
         """Writes or creates every node's key, which makes an earlier leader's next write fail."""
         with_cards = [node.name for node, machine in self._fleet.machines() if machine.cards]
-        for written in [self._schedule(node) for node in {*self._revisions, *with_cards}]:
-            await written.wait()
+        await self.commit(*{*self._revisions, *with_cards})
 
     async def flush(self) -> None:
-        for written in [self._schedule(node) for node in {*self._next_write, *self._writing}]:
-            await written.wait()
+        await self.commit(*{*self._next_write, *self._writing})
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -22,5 +22,7 @@ class Metrics:
             lambda: capacity_of(fleet).vram_mib
         )
         gauge("vram_granted_mib", "Card memory that is granted.").set_function(
-            lambda: sum(part.vram_mib for h in fleet.holders.values() for part in h.slices)
+            lambda: sum(
+                part.vram_mib for h in fleet.holders.values() if h.has_grant for part in h.slices
+            )
         )

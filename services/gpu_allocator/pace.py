@@ -13,5 +13,6 @@ class Pace:
         self._interval = 1 / per_second
         self._is_busy = is_busy
 
-    async def wait(self) -> None:
-        await asyncio.sleep(self._interval * (_SLOWDOWN_WHEN_BUSY if self._is_busy() else 1))
+    async def wait(self, at_least: float = 0) -> None:
+        interval = self._interval * (_SLOWDOWN_WHEN_BUSY if self._is_busy() else 1)
+        await asyncio.sleep(max(interval, at_least))

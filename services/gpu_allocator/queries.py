@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from gpuweave.services.gpu_allocator.backlog import Backlog
+from gpuweave.services.gpu_allocator.reasons import with_leaders_view
+from gpuweave.services.gpu_allocator.reservations import Reservations
 from gpuweave.services.gpu_allocator.wanted import claim_demand
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import ErrorCode
@@ -12,12 +15,18 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.bus.paging import page_of
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.holder import Holder
-from gpuweave.shared.placement.report import report_demand, report_pod
+from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.report import Reporter
 from gpuweave.shared.placement.usage import capacity_of, grant_of, usage_of
 
 
 class Queries:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(
+        self, cluster: Cluster, policies: PoolPolicies, backlog: Backlog, reservations: Reservations
+    ) -> None:
+        self._policies = policies
+        self._backlog = backlog
+        self._reservations = reservations
         self._cluster = cluster
         self._fleet = cluster.fleet
 
@@ -58,16 +67,16 @@ class Queries:
     async def explain(self, request: messages.ExplainRequest) -> messages.ExplainReply:
         if request.cursor and not (request.cursor.isdecimal() and len(request.cursor) < 10):
             raise BusError(ErrorCode.INVALID, "`cursor` must be the `next` of the page before")
-        start = int(request.cursor or 0)
+        reporter = Reporter(self._fleet, self._policies, int(request.cursor or 0), request.limit)
         if request.request is not None:
-            return report_demand(
-                self._fleet, claim_demand(request.request, {}), start, request.limit
-            )
+            return reporter.demand(claim_demand(request.request, {}))
         pod = self._cluster.pods.objects.get(f"{request.namespace}/{request.pod}")
         if pod is None:
             message = f"there is no pod {request.pod} in the namespace {request.namespace}"
             raise BusError(ErrorCode.NOT_FOUND, message)
-        return report_pod(self._fleet, pod, start, request.limit)
+        return with_leaders_view(
+            reporter.pod(pod), pod.metadata.uid, self._backlog, self._reservations
+        )
 
     def _holders(self, request: messages.ListRequest) -> Iterator[Holder]:
         holders = self._fleet.holders
@@ -77,5 +86,7 @@ class Queries:
         return (
             holder
             for holder in holders.values()
-            if request.namespace in (None, holder.namespace) and request.kind in (None, holder.kind)
+            if request.namespace in (None, holder.namespace)
+            and request.kind in (None, holder.kind)
+            and not holder.reserved
         )

@@ -31,6 +31,7 @@ class ClaimHold(Record, frozen=True):
     gpus: tuple[Slice, ...]
     expires_at: float
     terms: str
+    exclusive: bool = False
 
 
 class NodeRecord(_Stamp, frozen=True):
@@ -39,9 +40,16 @@ class NodeRecord(_Stamp, frozen=True):
     claims: list[ClaimHold] = []
     closed_until: float | None = None
 
-    def claim_holders(self) -> list[Holder]:
+    def claim_holders(self, latest: float) -> list[Holder]:
+        """None of them expires after `latest`."""
         return [
-            claim_holder(c.namespace, c.id, self.node, c.gpus, Claim(c.expires_at, c.terms))
+            claim_holder(
+                c.namespace,
+                c.id,
+                self.node,
+                c.gpus,
+                Claim(min(c.expires_at, latest), c.terms, c.exclusive),
+            )
             for c in self.claims
         ]
 
@@ -58,10 +66,15 @@ def encode_record(node: NodeState, term: int, closed_until: float | None) -> byt
         if claim := holder.claim:
             record.claims.append(
                 ClaimHold(
-                    holder.namespace, holder.name, holder.slices, claim.expires_at, claim.terms
+                    holder.namespace,
+                    holder.name,
+                    holder.slices,
+                    claim.expires_at,
+                    claim.terms,
+                    claim.exclusive,
                 )
             )
-        elif holder.slices:
+        elif holder.has_grant:
             record.pods.append(PodHold(holder.id, holder.slices))
     value = msgspec.json.encode(record)
     if len(value) > MAX_BODY_BYTES:
@@ -75,7 +88,7 @@ def decode_record(value: bytes) -> NodeRecord | None:
     """None for a value that is damaged, or of a format that we do not know."""
     try:
         record = msgspec.json.decode(value, type=NodeRecord)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return record if record.version == FORMAT_VERSION else None
 
@@ -83,7 +96,7 @@ def decode_record(value: bytes) -> NodeRecord | None:
 def stored_term(value: bytes) -> int:
     try:
         term = msgspec.json.decode(value, type=_Stamp).term
-    except ValueError:
+    except (ValueError, RecursionError):
         return 0
     # A Lease counts its terms in 32 bits, so no leader wrote anything near the top.
     return term if term < 1 << 30 else 0

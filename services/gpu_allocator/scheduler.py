@@ -8,12 +8,15 @@ from opentelemetry.trace import Tracer
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.binder import Binder, Decision
 from gpuweave.services.gpu_allocator.binding import grant_annotations
+from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queue import Waiting
 from gpuweave.shared.api import names
+from gpuweave.shared.api.grant import Slice
+from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.kube.cluster import Cluster
-from gpuweave.shared.placement.decide import place
-from gpuweave.shared.placement.holder import pod_holder
+from gpuweave.shared.placement.holder import Holder, pod_holder
 from gpuweave.shared.placement.packing.policy import Policy
+from gpuweave.shared.placement.plan import Member, holder_for
 from gpuweave.shared.telemetry import parent_context
 
 # Decisions come in batches, so that holds on one node share a write to the ledger.
@@ -28,6 +31,7 @@ class Scheduler:
         cluster: Cluster,
         backlog: Backlog,
         policy: Policy,
+        planner: Planner,
         binder: Binder,
         tracer: Tracer,
         cdi_prefix: str,
@@ -35,6 +39,7 @@ class Scheduler:
         self._cluster = cluster
         self._backlog = backlog
         self._policy = policy
+        self._planner = planner
         self._binder = binder
         self._tracer = tracer
         self._cdi_prefix = cdi_prefix
@@ -45,47 +50,81 @@ class Scheduler:
         self._stopped = True
 
     async def run(self) -> None:
+        changed, loop = self._backlog.changed, asyncio.get_running_loop()
+        alarm = loop.call_later(0, changed.set)
         while True:
-            await self._backlog.changed.wait()
+            await changed.wait()
             await self._binder.until_at_most(_WINDOW - _BATCH)
-            self._backlog.changed.clear()
-            if not self._stopped and self._take_turn():
-                self._backlog.changed.set()
-                await asyncio.sleep(0)
+            changed.clear()
+            if self._stopped:
+                continue
+            if (delay := self._backlog.waker.wake()) is not None:
+                alarm.cancel()
+                alarm = loop.call_later(delay, changed.set)
+            if self._take_turn():
+                changed.set()
+            await asyncio.sleep(0)
+
+    def decide(self, head: Waiting) -> bool:
+        """Says whether it began to bind."""
+        started = time.time_ns()
+        holders: list[Holder] = []
+        if head.group is head.demand:
+            member = Member(self._cluster.pods.objects[head.key], head.demand)
+            holder = holder_for(self._cluster.fleet, member, self._policy)
+            holders = [holder] if holder else []
+        if not holders:
+            holders, only_lacked_room = self._planner.decide(head)
+            if not holders:
+                seconds = (time.time_ns() - started) / 1e9
+                self._backlog.waker.charge(max(seconds, 0), for_room=only_lacked_room)
+                return False
+        self._binder.start([self._decision(holder, started) for holder in holders])
+        return True
+
+    def resume(self, pod: Pod, node: str, slices: tuple[Slice, ...]) -> None:
+        """Binds a pod that could not be fenced just as the last leader held it, if that still fits:
+        whichever Binding lands, the grant is the same."""
+        state = self._cluster.fleet.nodes.get(node)
+        if state is None or state.machine is None or not self._backlog.queue.get(pod.metadata.uid):
+            return
+        uuids = [card.uuid for card in state.machine.cards]
+        free = dict(zip(uuids, zip(state.free_vram, state.free_compute, strict=True), strict=True))
+        if all(
+            part.uuid in free
+            and part.vram_mib <= free[part.uuid][0]
+            and part.compute_milli <= free[part.uuid][1]
+            for part in slices
+        ):
+            decision = self._decision(pod_holder(pod, node, slices), time.time_ns())
+            self._binder.start([decision._replace(in_doubt=True)])
 
     def _take_turn(self) -> bool:
         """Says whether it left work undone."""
-        self._backlog.wake()
         deadline = time.monotonic() + _LONGEST_TURN_SECONDS
-        while (waiting := self._backlog.queue.first()) is not None:
-            self._decide(waiting)
+        while (head := self._backlog.queue.first()) is not None:
+            self.decide(head)
             if self._binder.in_flight >= _WINDOW or time.monotonic() > deadline:
                 return True
         return False
 
-    def _decide(self, waiting: Waiting) -> None:
-        started = time.time_ns()
-        fleet, demand = self._cluster.fleet, waiting.demand
-        placement = place(fleet, demand, self._policy)
-        if placement is None:
-            self._backlog.park(demand)
-            return
-        self._backlog.queue.remove(waiting.uid)
-        pod = self._cluster.pods.objects[waiting.key]
-        machine = fleet.nodes[placement.node].machine
-        assert machine is not None
+    def _decision(self, holder: Holder, started: int) -> Decision:
+        waiting = self._backlog.queue.get(holder.id)
+        machine = self._cluster.fleet.nodes[holder.node].machine
+        assert waiting is not None and machine is not None
+        self._backlog.queue.remove(holder.id)
         annotations = {}
-        if demand.gpu is not None:
-            annotations = grant_annotations(demand.gpu, placement.slices, machine, self._cdi_prefix)
+        if (request := waiting.demand.gpu) is not None:
+            annotations = grant_annotations(request, holder.slices, machine, self._cdi_prefix)
+        metadata = self._cluster.pods.objects[waiting.key].metadata
         span = self._tracer.start_span(
             "bind",
-            parent_context(pod.metadata.annotations.get(names.TRACEPARENT)),
+            parent_context(metadata.annotations.get(names.TRACEPARENT)),
             attributes={
-                "k8s.namespace.name": pod.metadata.namespace,
-                "k8s.pod.name": pod.metadata.name,
-                "k8s.node.name": placement.node,
+                "k8s.namespace.name": metadata.namespace,
+                "k8s.pod.name": metadata.name,
+                "k8s.node.name": holder.node,
             },
             start_time=started,
         )
-        holder = pod_holder(pod, placement.node, placement.slices, placement.volumes)
-        self._binder.start(Decision(waiting.key, holder, machine, annotations, span))
+        return Decision(waiting.key, holder, machine, annotations, span)

@@ -7,7 +7,7 @@ from gpuweave.services.gpu_allocator.settings import AllocatorSettings
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.kube.lease import Leadership
-from gpuweave.shared.placement.packing.policies import DEFAULT_POLICY, POLICIES
+from gpuweave.shared.placement.pool_policies import PoolPolicies
 from gpuweave.shared.runner import Runtime, Service
 
 _NAME = "gpu-allocator"
@@ -21,7 +21,7 @@ async def main(runtime: Runtime, settings: AllocatorSettings) -> None:
     ):
         runtime.spawn("NATS", bus.until_lost())
         cluster = Cluster(watches, settings.namespace)
-        policy = POLICIES[DEFAULT_POLICY]()
+        policy = PoolPolicies()
         backlog = Backlog(cluster, policy)
         cluster.observers.append(backlog)
         metrics = Metrics(runtime.metrics, cluster.fleet, backlog.queue)

@@ -1,16 +1,20 @@
 """What admission does to a pod. Pure, and idempotent: its own output needs no further patch."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from gpuweave.services.webhook.devices import device_problems, mount_problems, privileged
 from gpuweave.services.webhook.environment import NO_CARDS, grant_variables, set_variables
 from gpuweave.services.webhook.patch import Admission, add, edit_annotations, remove
 from gpuweave.services.webhook.pod import ReviewedPod, ReviewedSpec
+from gpuweave.services.webhook.priority import set_priority
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Toleration
 from gpuweave.shared.api.request import GpuRequest, encode_request
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.keys import ENABLED_LABEL, own_values
-from gpuweave.shared.requests.pod_request import opts_out, read_request
+from gpuweave.shared.requests.pod_request import is_placed_by_us, opts_out, read_request
 
 # The API server fills in its default before we see the pod, so that name means "unset".
 _OUR_SCHEDULERS = ("", "default-scheduler", names.SCHEDULER)
@@ -19,7 +23,14 @@ _GRANT_ANNOTATIONS = (names.ALLOCATION, names.FENCE)
 _ENV_ANNOTATION = f".{names.ENV_DOMAIN}/"
 
 
-def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> Admission:
+class Defaults(NamedTuple):
+    """What the operator gives pods that do not say."""
+
+    runtime_class: str
+    qos_classes: Mapping[str, str] = {}
+
+
+def admit_pod(pod: ReviewedPod, defaults: Defaults, traceparent: str | None) -> Admission:
     """Raises RequestError to refuse the pod."""
     if opts_out(pod):
         ignored = f"the label {ENABLED_LABEL}=false is set, so gpuweave gives this pod no GPU"
@@ -32,14 +43,15 @@ def admit_pod(pod: ReviewedPod, runtime_class: str, traceparent: str | None) -> 
         request = read_request(pod)
     except RequestError as error:
         problems += error.problems
-    if not (request or problems or pod.spec.scheduler_name == names.SCHEDULER):
+    if not (request or problems or is_placed_by_us(pod)):
         _annotate(admission, pod, None, None)
         return admission
     if problems := problems + _placement_problems(pod) + device_problems(pod):
         raise RequestError(problems)
 
     _annotate(admission, pod, request, traceparent)
-    _route(admission, pod.spec, request, runtime_class)
+    _route(admission, pod.spec, request, defaults.runtime_class)
+    set_priority(admission, pod, defaults.qos_classes)
     _inject(admission, pod.spec, request)
     return admission
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gpuweave.shared.api.meta import Record
+import msgspec
+
+from gpuweave.shared.api.meta import ObjectMeta, Record
 from gpuweave.shared.api.pod import Container, Pod, PodSpec
 
 
@@ -32,7 +34,13 @@ class ReviewedSpec(PodSpec, frozen=True):
     init_containers: tuple[ReviewedContainer, ...] = ()
     ephemeral_containers: tuple[ReviewedContainer, ...] = ()
     runtime_class_name: str | None = None
+    priority_class_name: str = ""
+
+
+class ReviewedMeta(ObjectMeta, frozen=True):
+    managed_fields: msgspec.Raw = msgspec.Raw()
 
 
 class ReviewedPod(Pod, frozen=True):
+    metadata: ReviewedMeta
     spec: ReviewedSpec

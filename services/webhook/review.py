@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.trace import SpanKind, StatusCode, Tracer
 from prometheus_client import CollectorRegistry, Histogram
 
-from gpuweave.services.webhook.admit import admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.admit import Defaults, admit_ephemeral_containers, admit_pod
 from gpuweave.services.webhook.patch import Admission
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
@@ -66,8 +66,8 @@ def _reply(response: dict[str, Any]) -> bytes:
 
 
 class Reviewer:
-    def __init__(self, runtime_class: str, tracer: Tracer, metrics: CollectorRegistry) -> None:
-        self._runtime_class = runtime_class
+    def __init__(self, defaults: Defaults, tracer: Tracer, metrics: CollectorRegistry) -> None:
+        self._defaults = defaults
         self._tracer = tracer
         seconds = Histogram(
             "gpuweave_admission_seconds",
@@ -112,7 +112,7 @@ class Reviewer:
         try:
             if request.sub_resource == "ephemeralcontainers":
                 return admit_ephemeral_containers(pod, _decode_pod(request.old_object))
-            return admit_pod(pod, self._runtime_class, None if has_trace else traceparent_of(span))
+            return admit_pod(pod, self._defaults, None if has_trace else traceparent_of(span))
         except Exception as error:
             span.set_status(StatusCode.ERROR, str(error))
             raise

@@ -9,9 +9,11 @@ from aiohttp import web
 from msgspec import Meta
 from prometheus_client import Gauge
 
+from gpuweave.services.webhook.admit import Defaults
 from gpuweave.services.webhook.keeper import CertificateKeeper
 from gpuweave.services.webhook.review import Reviewer, read_review
 from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.requests.pod_request import QOS_LEVELS
 from gpuweave.shared.runner import Runtime, Service
 from gpuweave.shared.settings import Port, Settings
 
@@ -27,6 +29,14 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
     """Set on GPU pods that name none. Empty sets none."""
     certificate_seconds: Annotated[int, Meta(ge=10, le=3650 * _DAY)] = 90 * _DAY
     """A certificate's lifetime. It is replaced halfway through."""
+    qos_low_class: Annotated[str, _NAME_OR_EMPTY] = ""
+    qos_medium_class: Annotated[str, _NAME_OR_EMPTY] = ""
+    qos_high_class: Annotated[str, _NAME_OR_EMPTY] = ""
+    qos_critical_class: Annotated[str, _NAME_OR_EMPTY] = ""
+
+    def defaults(self) -> Defaults:
+        classes = {level: getattr(self, f"qos_{level}_class") for level in QOS_LEVELS}
+        return Defaults(self.runtime_class, classes)
 
 
 def review_server(reviewer: Reviewer) -> web.Server:
@@ -58,7 +68,7 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
     ).set_function(keeper.expires_at)
     await keeper.loaded.wait()
 
-    reviewer = Reviewer(settings.runtime_class, runtime.tracer, runtime.metrics)
+    reviewer = Reviewer(settings.defaults(), runtime.tracer, runtime.metrics)
     runner = web.ServerRunner(review_server(reviewer), shutdown_timeout=2)
     await runner.setup()
     try:

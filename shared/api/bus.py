@@ -16,8 +16,9 @@ Reply = TypeVar("Reply")
 # \Z, because $ would let a trailing newline through.
 Namespace = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
 Name = Annotated[str, Meta(min_length=1, max_length=253)]
-LeaseSeconds = Annotated[int, Meta(ge=1, le=3600)]
 DEFAULT_LEASE_SECONDS = 60
+LONGEST_LEASE_SECONDS = 3600
+LeaseSeconds = Annotated[int, Meta(ge=1, le=LONGEST_LEASE_SECONDS)]
 
 
 @dataclass(frozen=True)

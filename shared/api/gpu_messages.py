@@ -17,7 +17,7 @@ from gpuweave.shared.api.bus import (
 )
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import Record
-from gpuweave.shared.api.reasons import NodeVerdict
+from gpuweave.shared.api.reasons import NodeVerdict, Reason
 
 _Value = str | int | float | None
 
@@ -146,6 +146,8 @@ class State(StrEnum):
 class ExplainReply(Answer, frozen=True):
     state: State
     summary: str
+    reason: Reason | None = None
+    """That of the pod's condition."""
     never_fits: bool = False
     node_count: int = 0
     nodes: list[NodeVerdict] = []

@@ -3,6 +3,8 @@
 from gpuweave.shared.api.meta import Kind, KubeObject, Record
 
 NODES = Kind("v1", "nodes")
+RESOURCE_SLICES = Kind("resource.k8s.io/v1", "resourceslices")
+DRA_DRIVER = "gpu.nvidia.com"
 
 
 class Taint(Record, frozen=True):
@@ -29,3 +31,18 @@ class NodeStatus(Record, frozen=True):
 class Node(KubeObject, frozen=True):
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+
+class Device(Record, frozen=True):
+    name: str
+
+
+class ResourceSliceSpec(Record, frozen=True):
+    node_name: str = ""
+    devices: tuple[Device, ...] = ()
+
+
+class ResourceSlice(KubeObject, frozen=True):
+    """Devices that a DRA driver advertises."""
+
+    spec: ResourceSliceSpec

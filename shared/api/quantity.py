@@ -26,7 +26,7 @@ def parse_quantity(text: str) -> Fraction:
     return Fraction(number) * scale
 
 
-# More than any node has, and small enough that a node's pods sum within 64 bits.
+# More than any node has.
 _LARGEST_AMOUNT = 1 << 52
 
 

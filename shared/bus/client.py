@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import nats.errors
@@ -30,11 +30,18 @@ DEFAULT_TIMEOUT = 10.0
 MAX_BODY_BYTES = 900_000
 
 
+class _Client(Client):
+    async def _process_msg(self, *message: Any) -> None:
+        # A subject that is not UTF-8 would end the read loop, and leave the connection deaf.
+        with suppress(UnicodeDecodeError):
+            await super()._process_msg(*message)
+
+
 class Bus:
     """Use it as an async context manager."""
 
     def __init__(self) -> None:
-        self.nats = Client()
+        self.nats: Client = _Client()
         self.on_reconnect: list[Callable[[], None]] = []
         self._closed = asyncio.Event()
 

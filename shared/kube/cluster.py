@@ -4,26 +4,17 @@ gpu-allocator watches it. The CLI lists it once, and so reasons from the same fa
 """
 
 import asyncio
-import logging
 from typing import Any
 
-from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gang import GangKey, gang_of
-from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
-from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap, KubeObject
-from gpuweave.shared.api.names import CARD_MODELS_CONFIG_MAP
-from gpuweave.shared.api.node import NODES, Node
 from gpuweave.shared.api.pod import PODS, Pod
-from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.facts import fact_informers
 from gpuweave.shared.kube.informer import Informer
+from gpuweave.shared.kube.machines import Machines
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder, bound_holder
-from gpuweave.shared.placement.machine import machine_of
-from gpuweave.shared.placement.pools import Pools
-
-log = logging.getLogger(__name__)
+from gpuweave.shared.placement.machine import Machine
 
 
 class Observer:
@@ -44,27 +35,11 @@ class Cluster:
     def __init__(self, kube: Kube, system_namespace: str) -> None:
         self.fleet = Fleet()
         self.observers: list[Observer] = []
-        self._table = ModelTable()
-        self._pools = Pools({}, {})
         self.pods = Informer(kube, PODS.path(), Pod, self._pod_changed)
-        self.nodes = Informer(kube, NODES.path(), Node, self._node_changed)
-        self.gpu_nodes = Informer(kube, GPU_NODES.path(), GpuNode, self._node_changed)
-        models = Informer(
-            kube,
-            CONFIG_MAPS.path(system_namespace),
-            ConfigMap,
-            self._models_changed,
-            {"fieldSelector": f"metadata.name={CARD_MODELS_CONFIG_MAP}"},
-        )
-        self._pool_objects = Informer(kube, GPU_POOLS.path(), GpuPool, self._pools_changed)
-        self._templates = Informer(
-            kube, TEMPLATES.path(), SchedulingConfigTemplate, self._pools_changed
-        )
-        self._holdings: list[Informer[Any]] = [self.gpu_nodes, self.nodes, self.pods]
+        machines = Machines(kube, system_namespace, self._set_machine)
+        self._holdings: list[Informer[Any]] = [*machines.inventory, self.pods]
         self.informers: list[Informer[Any]] = [
-            models,
-            self._pool_objects,
-            self._templates,
+            *machines.configuration,
             *fact_informers(kube, self.fleet.facts, self._announce_facts, self._announce_gang),
             *self._holdings,
         ]
@@ -121,31 +96,11 @@ class Cluster:
         if new and (gang := gang_of(new.metadata)):
             gangs.add(gang)
             members.setdefault(gang, {})[new.metadata.uid] = new
-        return gangs
+        # Most writes to a member are to its conditions, and those change nothing for its gang.
+        same = gangs and old and new and _standing(old) == _standing(new)
+        return set() if same else gangs
 
-    def _node_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        changed = new or old
-        assert changed is not None
-        self._rebuild_machine(changed.metadata.name)
-
-    def _models_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        self._table = ModelTable(new.data if new else None)
-        for problem in self._table.problems:
-            log.error("ignoring an entry of the ConfigMap %s: %s", CARD_MODELS_CONFIG_MAP, problem)
-        self._rebuild_machines()
-
-    def _pools_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        self._pools = Pools(self._pool_objects.objects, self._templates.objects)
-        self._rebuild_machines()
-
-    def _rebuild_machines(self) -> None:
-        for name in self.nodes.objects:
-            self._rebuild_machine(name)
-
-    def _rebuild_machine(self, name: str) -> None:
-        node = self.nodes.objects.get(name)
-        cards = self.gpu_nodes.objects.get(name)
-        machine = machine_of(node, cards, self._table, self._pools) if node else None
+    def _set_machine(self, name: str, machine: Machine | None) -> None:
         if self.fleet.set_machine(name, machine):
             self._announce_machine(name)
 
@@ -160,3 +115,14 @@ class Cluster:
     def _announce_machine(self, name: str) -> None:
         for observer in self.observers:
             observer.machine_changed(name)
+
+
+def _standing(pod: Pod) -> tuple[object, ...]:
+    metadata = pod.metadata
+    return (
+        pod.spec,
+        pod.finished,
+        metadata.deletion_timestamp,
+        metadata.labels,
+        metadata.annotations,
+    )

@@ -67,6 +67,7 @@ class Leadership:
         self._acquired_at: str | None = None
         self._trusted_until = float("-inf")
         self._released = False
+        self._found_none = False
         self._writing = asyncio.Lock()
         self._renewed = asyncio.Event()
 
@@ -83,6 +84,7 @@ class Leadership:
                     free_at = self._clock() + wait * lease.spec.lease_duration_seconds
                 if self._clock() >= free_at:
                     self.term = (lease.spec.lease_transitions if lease else 0) + 1
+                    self._found_none = lease is None
                     self._acquired_at = timestamp(time.time())
                     await self._write(self._identity)
                     log.info("leading, in term %d", self.term)
@@ -93,6 +95,13 @@ class Leadership:
             except KubeError as error:
                 log.warning("cannot take the Lease %s: %s", self._name, error)
             await asyncio.sleep(self._seconds / 32)
+
+    async def outwait_unseen_leader(self) -> bool:
+        """For a caller with signs of an earlier leader. If its Lease was deleted, that leader
+        may trust it still, so this waits it out, and says so."""
+        if self._found_none:
+            await asyncio.sleep(self._seconds)
+        return self._found_none
 
     async def keep(self) -> None:
         """Renews for ever, or raises Deposed."""

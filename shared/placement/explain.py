@@ -1,6 +1,7 @@
 """Why a demand fits no node: counted by cause, and node by node."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpuweave.shared.api.reasons import NodeVerdict
 from gpuweave.shared.placement.demand import Demand
@@ -54,4 +55,7 @@ class Explanation:
     def _verdict(self, row: int) -> NodeVerdict:
         node, machine = self._fleet.at(row)
         misses = tuple(s.describe(node, machine) for s in self._shortfalls if s.gap[row])
+        if kept := next((holder for holder in node.holders.values() if holder.reserved), None):
+            note = f" (counting room kept for {kept.namespace}/{kept.name})"
+            misses = tuple(replace(m, message=m.message + note) if m.used else m for m in misses)
         return NodeVerdict(node=node.name, misses=misses)

@@ -50,7 +50,9 @@ class NodeState:
                 used[name] = used.get(name, 0) + amount
             for part in holder.slices:
                 if part.uuid in vram:
-                    vram[part.uuid] -= part.vram_mib
+                    # A whole card stays whole, even if the driver later reports more memory.
+                    spare = vram[part.uuid] if holder.exclusive else 0
+                    vram[part.uuid] -= max(part.vram_mib, spare)
                     compute[part.uuid] -= part.compute_milli
             if holder.grant_unreadable:
                 other_owner = f"the grant of pod {holder.namespace}/{holder.name} cannot be read"
@@ -58,6 +60,8 @@ class NodeState:
             other_owner = f"a pod holds a card as {NATIVE_GPU}"
         if self.machine and self.machine.allocatable.get(NATIVE_GPU):
             other_owner = f"a device plugin advertises {NATIVE_GPU}"
+        if self.machine and self.machine.has_dra_driver:
+            other_owner = "a DRA driver advertises its cards"
         self.used = used
         self.free_vram = list(vram.values())
         self.free_compute = list(compute.values())
@@ -290,4 +294,5 @@ class Fleet:
 
 
 def _left(node: NodeState, machine: Machine, resource: str) -> int:
-    return machine.allocatable.get(resource, 0) - node.used.get(resource, 0)
+    # Pods that name their node can ask for more, together, than 64 bits hold.
+    return max(machine.allocatable.get(resource, 0) - node.used.get(resource, 0), -(1 << 60))

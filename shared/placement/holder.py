@@ -9,6 +9,7 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.grant import Slice, decode_grant
 from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.api.request import WHOLE_CARD, decode_request
 from gpuweave.shared.placement.machine import CLAIM_SLOTS
 from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
@@ -25,6 +26,7 @@ class Claim(Struct, frozen=True, gc=False):
     expires_at: float
     terms: str
     """A digest of what was asked for, to tell a repeat from a different request."""
+    exclusive: bool = False
 
 
 class Holder(Struct, frozen=True, gc=False):
@@ -38,6 +40,8 @@ class Holder(Struct, frozen=True, gc=False):
     host_ports: tuple[HostPort, ...] = ()
     claim: Claim | None = None
     grant_unreadable: bool = False
+    exclusive: bool = False
+    """It asked for whole cards."""
     labels: dict[str, str] = {}
     relations: Relations | None = None
     volumes: PodVolumes | None = None
@@ -71,7 +75,16 @@ def claim_holder(
     namespace: str, name: str, node: str, slices: tuple[Slice, ...], claim: Claim
 ) -> Holder:
     resources = {CLAIM_SLOTS: len(slices)}
-    return Holder(claim_id(namespace, name), node, namespace, name, resources, slices, claim=claim)
+    return Holder(
+        claim_id(namespace, name),
+        node,
+        namespace,
+        name,
+        resources,
+        slices,
+        claim=claim,
+        exclusive=claim.exclusive,
+    )
 
 
 def pod_holder(
@@ -86,6 +99,7 @@ def pod_holder(
         name=metadata.name,
         resources=pod_resources(pod),
         slices=slices,
+        exclusive=bool(slices) and _wants_whole_cards(pod),
         host_ports=host_ports(pod),
         labels=metadata.labels,
         relations=relations_of(pod),
@@ -98,6 +112,13 @@ def pod_holder(
         leaving=metadata.deletion_timestamp,
         pinned=owner is not None and owner.kind in ("DaemonSet", "Node"),
     )
+
+
+def _wants_whole_cards(pod: Pod) -> bool:
+    try:
+        return decode_request(pod.metadata.annotations[names.REQUEST]).share_milli == WHOLE_CARD
+    except (KeyError, ValueError):
+        return False
 
 
 def reservation_id(uid: str) -> str:

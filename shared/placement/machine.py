@@ -1,16 +1,19 @@
 """A node as placement sees it: what it is, apart from who runs on it."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
 from gpuweave.shared.api.node import Node, Taint
 from gpuweave.shared.api.quantity import resource_amount
-from gpuweave.shared.placement.pools import Pools
 
 # A claim takes one for each card. The bound keeps a node's ledger entry within one message.
 CLAIM_SLOTS = "claim slots"
 _CLAIM_SLOTS_PER_NODE = 512
+# The kubelet's default, for a Node that was written by hand without one.
+_DEFAULT_PODS = 110
 
 
 class CardKind(Struct, frozen=True, gc=False, cache_hash=True):
@@ -27,6 +30,8 @@ class Card(Struct, frozen=True, gc=False):
     healthy: bool = True
     link: int | str | None = None
     numa: int | None = None
+    twin: str = ""
+    """Another node that lists this card and owns it. The card then counts as unhealthy."""
 
 
 class Machine(Struct, frozen=True, gc=False):
@@ -40,27 +45,36 @@ class Machine(Struct, frozen=True, gc=False):
     cordoned: bool = False
     policy: str = "pack"
     """That of its pool."""
+    has_dra_driver: bool = False
 
 
-def machine_of(node: Node, gpu_node: GpuNode | None, table: ModelTable, pools: Pools) -> Machine:
+def machine_of(
+    node: Node,
+    gpu_node: GpuNode | None,
+    table: ModelTable,
+    policy: str,
+    owners: Mapping[str, str],
+    has_dra_driver: bool,
+) -> Machine:
+    """`owners` gives the node of each card that several list."""
+    name = node.metadata.name
     specs = sorted(gpu_node.spec.gpus, key=lambda spec: spec.index) if gpu_node else []
+    twins = {uuid: owner for uuid, owner in owners.items() if owner != name}
+    amounts = {key: resource_amount(key, text) for key, text in node.status.allocatable.items()}
     return Machine(
-        name=node.metadata.name,
-        allocatable={
-            name: resource_amount(name, quantity)
-            for name, quantity in node.status.allocatable.items()
-        }
-        | {CLAIM_SLOTS: _CLAIM_SLOTS_PER_NODE},
-        cards=tuple(_card(spec, table) for spec in specs),
+        name=name,
+        allocatable={"pods": _DEFAULT_PODS, **amounts, CLAIM_SLOTS: _CLAIM_SLOTS_PER_NODE},
+        cards=tuple(_card(spec, table, twins.get(spec.uuid, "")) for spec in specs),
         labels=node.metadata.labels,
         taints=node.spec.taints,
         ready=all(c.status == "True" for c in node.status.conditions if c.type == "Ready"),
         cordoned=node.spec.unschedulable,
-        policy=pools.policy_for(node.metadata.labels),
+        policy=policy,
+        has_dra_driver=has_dra_driver,
     )
 
 
-def _card(spec: CardSpec, table: ModelTable) -> Card:
+def _card(spec: CardSpec, table: ModelTable, twin: str) -> Card:
     tflops = spec.tflops or table.tflops(spec.model) or 0
     kind = CardKind(spec.model, spec.vram_mib, round(tflops * 1000))
-    return Card(spec.uuid, spec.index, kind, spec.healthy, spec.link, spec.numa)
+    return Card(spec.uuid, spec.index, kind, spec.healthy and not twin, spec.link, spec.numa, twin)

@@ -1,44 +1,101 @@
-"""The answer to "why is my pod waiting?", for the bus and the CLI alike."""
+"""The answer to "why is my pod waiting?", for its condition, the bus and the CLI alike."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.gang import gang_of
 from gpuweave.shared.api.gpu_messages import ExplainReply, State
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.placement.demand import Demand, demand_of
 from gpuweave.shared.placement.explain import Explanation
 from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.holder import bound_holder
+from gpuweave.shared.placement.gangs import Gang, gang_state
+from gpuweave.shared.placement.holder import bound_holder, reservation_id
+from gpuweave.shared.placement.plan import Member, Plan, make_plan
+from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.trial import Trial
 
 
-def report_demand(fleet: Fleet, demand: Demand, start: int, limit: int) -> ExplainReply:
-    explanation = Explanation(fleet, demand)
-    stop = start + limit
-    return ExplainReply(
-        state=State.FITS if explanation.fitting else State.WAITING,
-        summary=explanation.summary(),
-        never_fits=explanation.never_fits,
-        node_count=explanation.nodes,
-        nodes=explanation.verdicts(start, stop),
-        next=str(stop) if stop < explanation.nodes else "",
-    )
+class Reporter(NamedTuple):
+    """Each report lists `limit` nodes from `start`."""
+
+    fleet: Fleet
+    policies: PoolPolicies
+    start: int = 0
+    limit: int = 0
+
+    def demand(self, demand: Demand) -> ExplainReply:
+        explanation = Explanation(self.fleet, demand)
+        stop = self.start + self.limit
+        return ExplainReply(
+            state=State.FITS if explanation.fitting else State.WAITING,
+            reason=None if explanation.fitting else Reason.UNSCHEDULABLE,
+            summary=explanation.summary(),
+            never_fits=explanation.never_fits,
+            node_count=explanation.nodes,
+            nodes=explanation.verdicts(self.start, stop),
+            next=str(stop) if stop < explanation.nodes else "",
+        )
+
+    def pod(self, pod: Pod) -> ExplainReply:
+        if settled := _not_waiting(self.fleet, pod):
+            return settled
+        try:
+            demand = demand_of(pod)
+        except ValueError as error:
+            return ExplainReply(State.INVALID, str(error), Reason.INVALID)
+        if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
+            report = self.demand(demand)
+            summary = f"Held by the scheduling gates {gates}. Without them, {report.summary}"
+            return replace(report, state=State.GATED, reason=None, summary=summary)
+        key = gang_of(pod.metadata)
+        gang = gang_state(self.fleet, key) if key else None
+        with Trial(self.fleet) as trial:
+            # Room that is kept for the pod is not in its way.
+            trial.remove(reservation_id(p.metadata.uid) for p in (gang.waiting if gang else [pod]))
+            return self._gang(gang, demand) if gang and gang.needed != 0 else self.demand(demand)
+
+    def next_member(self, plan: Plan) -> ExplainReply:
+        """Why the first member that a plan missed does not fit beside the others."""
+        with Trial(self.fleet) as trial:
+            for holder in plan.holders:
+                trial.add(holder)
+            return self.demand(plan.missed[0].demand)
+
+    def _gang(self, gang: Gang, demand: Demand) -> ExplainReply:
+        name, members = gang.key.name, _members(gang.waiting)
+        if gang.needed is None:
+            version = gang.key.pod_groups.api_version if gang.key.pod_groups else ""
+            summary = f"The PodGroup {name} ({version}) does not exist. Create it, with minMember."
+            report = self.demand(demand)
+        elif len(members) < gang.needed:
+            report = self.demand(demand)
+            summary = (
+                f"Gang {name} has {gang.present + len(members)} of the {gang.size} members that "
+                "must bind together. Create or ungate the rest."
+            )
+        else:
+            plan = make_plan(self.fleet, members, gang.needed, self.policies)
+            fit = gang.present + len(plan.holders)
+            summary = f"Gang {name} needs {gang.size} members to bind together, and {fit} fit."
+            if plan.blocker is None:
+                return replace(self.demand(demand), state=State.FITS, reason=None, summary=summary)
+            report = self.next_member(plan)
+            summary += f" For {plan.missed[0].pod.metadata.name}, {report.summary}"
+        return replace(report, state=State.WAITING, reason=Reason.GANG, summary=summary)
 
 
-def report_pod(fleet: Fleet, pod: Pod, start: int, limit: int) -> ExplainReply:
-    if settled := _not_waiting(fleet, pod):
-        return settled
-    try:
-        report = report_demand(fleet, demand_of(pod), start, limit)
-    except ValueError as error:
-        return ExplainReply(state=State.INVALID, summary=str(error))
-    if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
-        summary = f"Held by the scheduling gates {gates}. Without them, {report.summary}"
-        return replace(report, state=State.GATED, summary=summary)
-    condition = pod.status.condition("PodScheduled")
-    if report.state is State.FITS and condition and condition.reason == Reason.BIND_FAILED:
-        return replace(report, state=State.WAITING, summary=f"{report.summary} {condition.message}")
-    return report
+def _members(pods: Sequence[Pod]) -> list[Member]:
+    members = []
+    for pod in sorted(pods, key=lambda pod: pod.metadata.name):
+        with suppress(ValueError):
+            members.append(Member(pod, demand_of(pod)))
+    return members
 
 
 def _not_waiting(fleet: Fleet, pod: Pod) -> ExplainReply | None:
@@ -63,5 +120,6 @@ def _not_waiting(fleet: Fleet, pod: Pod) -> ExplainReply | None:
     if pod.metadata.deletion_timestamp:
         return ExplainReply(state=State.ENDED, summary="It is being deleted.")
     if holder := fleet.holders.get(pod.metadata.uid):
-        return ExplainReply(state=State.FITS, summary=f"It is being bound to {holder.node}.")
+        when = ", once its volumes are ready" if holder.volume_choices else ""
+        return ExplainReply(state=State.FITS, summary=f"It is being bound to {holder.node}{when}.")
     return None

@@ -8,13 +8,13 @@ from gpuweave.shared.requests.errors import shown
 from gpuweave.shared.requests.native import AMOUNT_KEYS
 
 INJECT_CONTAINER = "inject-container"
-SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER)
+QOS = "qos"
+# They make a pod ours even if it asks for no GPU, as a gang's launcher does.
+PLACEMENT_KEYS = ("gang", "gang-size", QOS)
+SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER, *PLACEMENT_KEYS)
 RESERVED_KEYS = (
     "gpupool",
-    "qos",
     "workload-profile",
-    "gang",
-    "gang-size",
     "enabled-replicas",
     "host-port",
     "port-name",

@@ -3,8 +3,8 @@ from itertools import islice
 from random import Random
 from statistics import fmean
 
+from benchmarks.mixes import MIXES, demands, fleet_of
 from benchmarks.packing import NODE_LIST, arrivals, drift_score, main, packing_score
-from benchmarks.workloads import MIXES, demands, fleet_of
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.demand import Demand
 

@@ -2,7 +2,9 @@
 
 import json
 
-from tests.support.builders import machine
+import yaml
+
+from tests.support.builders import machine, manifest
 
 
 async def test_top_shows_pods_claims_and_who_waits(world):
@@ -60,3 +62,37 @@ async def test_a_missing_kubeconfig_is_named_with_its_fix(world, tmp_path):
     assert output.status == 1
     assert "absent" in output.stderr
     assert "Traceback" not in output.stderr
+
+
+async def test_explain_answers_for_a_gated_pod(world):
+    await world.add_nodes(machine())
+    await world.create("a", {"share": "1"}, schedulingGates=[{"name": "example.com/hold"}])
+
+    output = await world.cli("explain", "a")
+
+    assert "Held by the scheduling gates example.com/hold. Without them, 1/1" in output.stdout
+
+
+async def test_explain_judges_a_manifest_and_creates_nothing(world, tmp_path):
+    await world.add_nodes(machine(cards=2))
+    await world.run("running", {"share": "1"})
+    deployment = {
+        "kind": "Deployment",
+        "metadata": {"name": "chat"},
+        "spec": {"replicas": 5, "template": manifest("", {"share": "0.25"})},
+    }
+    documents = [
+        {"kind": "Service"},
+        deployment,
+        manifest("running", {"share": "1"}, priorityClassName="high"),
+        manifest("typo", {"share": "25"}),
+    ]
+    path = tmp_path / "all.yaml"
+    path.write_text(yaml.safe_dump_all(documents))
+
+    output = await world.cli("explain", "-f", str(path))
+
+    assert "Deployment chat: 4 of 5 replicas fit. For the next, 0/1 nodes fit" in output.stdout
+    assert "It would preempt 1 of the pods of lower priority." in output.stdout
+    assert "Pod typo: It would be refused" in output.stdout
+    assert (output.status, len(await world.pods())) == (1, 1)

@@ -5,14 +5,18 @@ import json
 import os
 import shutil
 import signal
+import time
 
 import pytest
 from aiohttp import web
 
 from gpuweave.sandbox.probes import wait_for_allocator
 from gpuweave.services.gpu_allocator.records import BUCKET, node_key
+from gpuweave.shared.api.meta import timestamp
+from gpuweave.shared.api.names import SYSTEM_NAMESPACE
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.bus.kv import Bucket, StoreUnavailable
+from gpuweave.shared.kube.lease import LEASES
 from tests.support.builders import GIB, machine
 from tests.support.harness import sandbox_for_tests
 from tests.support.world import eventually, grant, world_on
@@ -165,7 +169,9 @@ async def test_a_bound_pod_wins_over_a_claim_in_a_store_that_was_rolled_back(wor
 
 
 @pytest.mark.parametrize(
-    "value", [b"\xff not JSON", b'{"version": 99, "term": 500}'], ids=["damaged", "newer-format"]
+    "value",
+    [b"\xff not JSON", b'{"x":' + b"[" * 5000, b'{"version": 99, "term": 500}'],
+    ids=["damaged", "too-deep", "newer-format"],
 )
 async def test_a_value_that_cannot_be_read_is_rebuilt_from_the_api(world, value):
     await world.add_nodes(machine())
@@ -191,3 +197,70 @@ async def test_a_leader_that_meets_a_later_term_exits_without_binding(world):
     await world.sandbox.start(LEADER)
     await world.bound("b")
     assert (await stored(world))["term"] == term + 8
+
+
+async def test_a_stored_claim_cannot_outlast_the_longest_lease(world):
+    await world.add_nodes(machine())
+    await world.ask("gpu.allocate", CLAIM)
+    record = await stored(world)
+    record["claims"][0]["expiresAt"] *= 1000
+
+    await world.sandbox.stop(LEADER)
+    await overwrite(world, lambda _: json.dumps(record).encode())
+    await world.restart(LEADER)
+
+    (item,) = (await world.ask("gpu.list"))["items"]
+    assert item["expiresAt"] <= timestamp(time.time() + 3600)
+
+
+async def test_one_crash_with_a_pod_that_cannot_be_fenced_and_two_half_bound_gangs(world, proxy):
+    """Each case needs a crash, and a crash takes a whole lease."""
+    await world.add_nodes(*(machine(name, 2, labels={"for": name}) for name in ("a", "b", "c")))
+    stuck = asyncio.Queue()
+
+    async def hang(request, forward):
+        stuck.put_nowait(None)
+        await asyncio.Event().wait()
+
+    async def forbid(request, forward):
+        return web.json_response({"message": "needs a team label"}, status=422)
+
+    proxy.rules.append((lambda r: r.path.endswith("1/binding"), hang))
+    for gang in "ab":
+        for name in (f"{gang}0", f"{gang}1"):
+            await world.create(
+                name, WHOLE | {"gang": gang, "gang-size": 2}, nodeSelector={"for": gang}
+            )
+        await world.bound(f"{gang}0")
+    await world.create("c1", WHOLE, nodeSelector={"for": "c"})
+    for _ in range(3):
+        await stuck.get()
+    held = (await stored(world, "c"))["pods"][0]["gpus"]
+
+    await world.sandbox.stop(LEADER, kill=True)
+    proxy.rules[:] = [(lambda r: r.path.endswith("/c1/status"), forbid)]
+    await world.create(
+        "rival", WHOLE, nodeSelector={"for": "a"}, priorityClassName="high-but-patient"
+    )
+    for node in "bc":
+        await world.kube.patch(f"/api/v1/nodes/{node}", {"spec": {"unschedulable": True}})
+    await world.sandbox.start(LEADER, {"KUBECONFIG": str(proxy.kubeconfig)})
+
+    await world.bound("a1")
+    await world.waiting("rival")
+    await world.leaving({"b0"})
+    assert grant(await world.bound("c1")) == held
+
+
+async def test_a_new_leader_waits_out_one_whose_lease_was_deleted(world):
+    await world.add_nodes(machine())
+    await world.run("a", WHOLE)
+    await world.sandbox.stop(LEADER)
+    await world.kube.delete(LEASES.path(SYSTEM_NAMESPACE, "gpuweave-gpu-allocator"))
+
+    await world.sandbox.start(LEADER)
+    await asyncio.sleep(2)
+
+    with pytest.raises(BusError, match="no service answers"):
+        await world.ask("gpu.list")
+    await wait_for_allocator(world.sandbox.nats_url)

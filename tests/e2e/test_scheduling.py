@@ -3,13 +3,14 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.gpu_node import GPU_NODES
 from gpuweave.shared.api.meta import CONFIG_MAPS, Kind
-from gpuweave.shared.api.node import NODES, Taint
+from gpuweave.shared.api.node import DRA_DRIVER, NODES, RESOURCE_SLICES, Taint
 from gpuweave.shared.api.pod import PODS
-from gpuweave.shared.kube.client import KubeRefusal
+from gpuweave.shared.kube.client import JSON_PATCH, KubeRefusal
 from gpuweave.shared.placement.machine import CardKind
 from tests.support.builders import A100, GIB, container, machine
 from tests.support.world import eventually, grant
@@ -91,13 +92,10 @@ async def test_a_terminating_pod_holds_its_share_and_its_removal_wakes_the_next(
 
 
 async def test_freed_room_goes_to_the_highest_priority(world):
-    classes = Kind("scheduling.k8s.io/v1", "priorityclasses")
-    urgent = {"metadata": {"name": "patient"}, "value": 100, "preemptionPolicy": "Never"}
-    await world.kube.create(classes.path(), urgent)
     await world.add_nodes(machine())
     await world.run("first", WHOLE)
     await world.create("older", HALF)
-    await world.create("higher", WHOLE, priorityClassName="patient")
+    await world.create("higher", WHOLE, priorityClassName="high-but-patient")
     await world.waiting("higher")
 
     await world.delete("first")
@@ -147,6 +145,58 @@ async def test_cards_are_not_granted_while_a_device_plugin_offers_them(world):
     await world.kube.patch(status, {"status": {"allocatable": {names.NATIVE_GPU: "0"}}})
 
     await world.bound("a")
+
+
+async def test_cards_are_not_granted_while_a_dra_driver_offers_them(world):
+    pool = {"name": "n1", "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": DRA_DRIVER, "nodeName": "n1", "pool": pool, "devices": [{"name": "gpu-0"}]}
+    await world.add_nodes(machine())
+    await world.kube.create(RESOURCE_SLICES.path(), {"metadata": {"name": "n1"}, "spec": spec})
+    await eventually(lambda: _explains(world, "a DRA driver advertises its cards"))
+    await world.create("a", HALF)
+
+    await world.kube.delete(RESOURCE_SLICES.path())
+
+    await world.bound("a")
+
+
+async def test_a_card_that_two_nodes_list_is_granted_once(world):
+    original = machine("n1")
+    await world.add_nodes(original, replace(original, name="n2"))
+    await world.run("a", WHOLE)
+
+    await world.create("b", WHOLE, nodeSelector={"kubernetes.io/hostname": "n2"})
+
+    await eventually(lambda: _explains(world, "1 without a healthy card"))
+    verdicts = (await world.ask("gpu.explain", {"pod": "b"}))["nodes"]
+    assert "the GPUNode n1 also lists GPU-n1-0" in str(verdicts)
+
+
+async def test_a_whole_card_stays_exclusive_when_it_grows_and_a_claim_stays_when_it_shrinks(world):
+    await world.add_nodes(machine(cards=2))
+    whole = grant(await world.run("a", {"share": "1"}))[0]["uuid"]
+    await world.ask("gpu.allocate", {"id": "job", "request": {"vram": "16Gi"}})
+    sizes = [17000 if whole == f"GPU-n1-{i}" else 16000 for i in (0, 1)]
+    patch = [
+        {"op": "add", "path": f"/spec/gpus/{i}/vramMiB", "value": v} for i, v in enumerate(sizes)
+    ]
+
+    await world.kube.patch(GPU_NODES.path(name="n1"), patch, JSON_PATCH)
+    await world.restart("gpu-allocator")
+
+    await world.create("b", {"vram-request": "100Mi"})
+    await world.waiting("b")
+    assert (await world.ask("gpu.renew", {"id": "job"}))["node"] == "n1"
+
+
+async def test_a_node_written_by_hand_with_no_status_takes_pods(world):
+    await world.add_nodes(machine())
+    await world.kube.delete(NODES.path(name="n1"))
+
+    await world.kube.create(NODES.path(), {"metadata": {"name": "n1"}})
+
+    await world.run("a", HALF)
+    await world.delete("a")
 
 
 async def _explains(world, text):

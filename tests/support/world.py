@@ -12,13 +12,20 @@ from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.probes import wait_for_allocator
 from gpuweave.shared.api import names
 from gpuweave.shared.api.gpu_node import GPU_NODES
+from gpuweave.shared.api.meta import Kind
 from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.bus.client import Bus
-from gpuweave.shared.kube.client import Kube, NotFound
+from gpuweave.shared.kube.client import Conflict, Kube, NotFound
 from tests.support.builders import manifest
 
 NOW = {"gracePeriodSeconds": 0}
+CLASSES = Kind("scheduling.k8s.io/v1", "priorityclasses")
+_PRIORITIES = {
+    "high": {"value": 100},
+    "high-but-patient": {"value": 100, "preemptionPolicy": "Never"},
+    "top": {"value": 1000},
+}
 
 
 async def eventually(check, seconds=20):
@@ -68,9 +75,9 @@ class World:
 
         await eventually(seen)
 
-    async def create(self, name, wants=None, **spec):
-        path = PODS.path(self.namespace)
-        return json.loads(await self.kube.create(path, manifest(name, wants, **spec)))
+    async def create(self, name, wants=None, *, dry_run=False, **spec):
+        path, query = PODS.path(self.namespace), {"dryRun": "All"} if dry_run else None
+        return json.loads(await self.kube.create(path, manifest(name, wants, **spec), query=query))
 
     async def run(self, name, wants=None, **spec):
         await self.create(name, wants, **spec)
@@ -103,6 +110,17 @@ class World:
             return condition
 
         return await eventually(check)
+
+    async def leaving_now(self):
+        pods = await self.pods()
+        return {p["metadata"]["name"] for p in pods if "deletionTimestamp" in p["metadata"]}
+
+    async def leaving(self, names):
+        async def check():
+            assert await self.leaving_now() == names
+            return True
+
+        await eventually(check)
 
     async def set_phase(self, name, phase):
         await self.kube.patch(
@@ -168,6 +186,9 @@ async def world_on(sandbox):
         await Kube.connect(sandbox.kubeconfig) as kube,
         await Bus.connect(sandbox.nats_url, "test") as bus,
     ):
+        for name, fields in _PRIORITIES.items():
+            with suppress(Conflict):
+                await kube.create(CLASSES.path(), {"metadata": {"name": name}, **fields})
         world = World(sandbox, kube, bus)
         await world.clear()
         try:

@@ -1,7 +1,7 @@
 {{/* The keys with which a user asks for something, as a CEL list. */}}
 {{- define "gpuweave.requestKeys" -}}
-{{- $served := "share vram-request vram-limit tflops-request tflops-limit gpu-count gpu-model inject-container" -}}
-{{- $reserved := "gpupool qos workload-profile gang gang-size enabled-replicas host-port port-name dpu egpu" -}}
+{{- $served := "share vram-request vram-limit tflops-request tflops-limit gpu-count gpu-model inject-container gang gang-size qos" -}}
+{{- $reserved := "gpupool workload-profile enabled-replicas host-port port-name dpu egpu" -}}
 ['gpuweave.io/{{ printf "%s %s" $served $reserved | replace " " "', 'gpuweave.io/" }}']
 {{- end }}
 

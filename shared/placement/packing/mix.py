@@ -21,7 +21,7 @@ class Sample(NamedTuple):
 
     pods: Floats
     """How many asked for it."""
-    count: Ints
+    cards: Ints
     host: Floats
     """[resource of HOST_RESOURCES, request]."""
     size: Ints

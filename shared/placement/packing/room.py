@@ -79,7 +79,8 @@ def host_needs(demand: Demand) -> list[int]:
 
 def room_after(fleet: Fleet, request: GpuRequest, cards: Ints) -> Ints:
     """Memory and compute left on cards given as [field of CardRoom, ...]. Negative: no fit."""
-    return cards[1:] - needs_in_parts(tuple(fleet.kinds), request).take(cards[0], axis=1)
+    left: Ints = cards[1:] - needs_in_parts(tuple(fleet.kinds), request).take(cards[0], axis=1)
+    return left
 
 
 @lru_cache(maxsize=4096)

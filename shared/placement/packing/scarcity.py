@@ -40,7 +40,7 @@ def supply_of(fleet: Fleet) -> Supply:
     usable = (kinds > 0) & fleet.open
     room = np.minimum(fleet.card_vram / vram[kinds], fleet.card_compute / WHOLE_CARD).clip(0)
     room *= usable
-    free = np.bincount(kinds.ravel(), room.ravel(), len(vram)) + 1.0
+    free = np.bincount(kinds.ravel(), room.ravel(), len(vram)).astype(np.float64) + 1
     free[0] = 0
     untouched = (room == 1).sum(axis=0)
     return Supply(
@@ -51,7 +51,7 @@ def supply_of(fleet: Fleet) -> Supply:
 def flow_of(sample: Sample, supply: Supply) -> Flow:
     serves = sample.size <= WHOLE_CARD
     reach = _sum_over_kinds(serves, supply.free).clip(1) / max(1, supply.free.sum())
-    slices = serves * (sample.pods * sample.count / reach)
+    slices = serves * (sample.pods * sample.cards / reach)
     cards = slices * sample.size / WHOLE_CARD
     volume = _sum_over_kinds(cards, supply.free) / max(1, supply.free.sum())
     kind_load = (cards * (1 - reach)).sum(axis=1) / (volume.sum() or 1)
@@ -64,7 +64,7 @@ def block_loads(sample: Sample, flow: Flow, supply: Supply) -> dict[int, tuple[f
     Larger requests break up such sets too, so each load comes with the count's own part in it.
     """
     whole = flow.volume * (sample.size == WHOLE_CARD).any(axis=0)
-    by_count = np.bincount(sample.count, whole)
+    by_count = np.bincount(sample.cards, whole)
     loads = {}
     for count in (np.flatnonzero(by_count[2:]) + 2).tolist():
         wanted = by_count[count:].sum()

@@ -26,6 +26,14 @@ def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
     return None if demand.gpu is None else _Cards(fleet, demand.gpu)
 
 
+def large_enough(fleet: Fleet, request: GpuRequest) -> Mask:
+    """The nodes whose cards would serve the request if they were empty."""
+    vram, compute = needs_by_kind(fleet, request)
+    sizes = np.array([kind.vram_mib if kind else 0 for kind in fleet.kinds])
+    serves = (vram <= sizes) & (compute <= WHOLE_CARD)
+    return enough_of_one_model(fleet, serves.take(fleet.card_kind), request.count)
+
+
 class _Cards(NamedTuple):
     fleet: Fleet
     request: GpuRequest
@@ -39,10 +47,9 @@ class _Cards(NamedTuple):
         kinds = fleet.card_kind
         vram, compute = needs_by_kind(fleet, request)
         wanted = np.array([bool(kind and wants_model(request, kind)) for kind in fleet.kinds])
-        sizes = np.array([kind.vram_mib if kind else 0 for kind in fleet.kinds])
         serves = (vram < NEVER)[kinds]
         has_healthy = fleet.by_machine("cards", lambda m: any(card.healthy for card in m.cards))
-        too_small = ~self._enough(((vram <= sizes) & (compute <= WHOLE_CARD))[kinds])
+        too_small = ~large_enough(fleet, request)
         left = fleet.present.copy()
 
         def stage(
@@ -101,13 +108,16 @@ def _models(machine: Machine) -> str:
 
 
 def _no_cards(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    if twin := next((card for card in machine.cards if card.twin), None):
+        message = f"the GPUNode {twin.twin} also lists {twin.uuid}"
+        return Miss(cause=Cause.NO_CARDS, message=message, fix="list each card on one node only")
     if machine.cards:
         return Miss(cause=Cause.NO_CARDS, message="no card is healthy", fix="repair the cards")
     return Miss(cause=Cause.NO_CARDS, message="no GPUNode lists a card", fix="use a GPU node")
 
 
 def _other_owner(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
-    fix = "stop the node's device plugin and let such pods end"
+    fix = "stop the node's device plugin or DRA driver, and let such pods end"
     return Miss(cause=Cause.OTHER_OWNER, message=node.other_owner, fix=fix)
 
 

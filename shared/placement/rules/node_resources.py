@@ -8,7 +8,7 @@ import numpy as np
 from gpuweave.shared.api.quantity import MIB
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
@@ -30,6 +30,11 @@ def has_resources(node: NodeState, machine: Machine, demand: Demand) -> bool:
     )
 
 
+def allocatable(fleet: Fleet, resource: str) -> Ints:
+    key = "allocatable", resource
+    return fleet.by_machine(key, lambda machine: machine.allocatable.get(resource, 0), np.int64)
+
+
 class _Resources(NamedTuple):
     fleet: Fleet
     needs: tuple[tuple[str, int], ...]
@@ -48,11 +53,8 @@ class _Resources(NamedTuple):
 def _shortfall(fleet: Fleet, resource: str, amount: int) -> Shortfall:
     cause, label = _NAMED.get(resource, (Cause.OTHER_RESOURCE, resource))
 
-    def allocatable(machine: Machine) -> int:
-        return machine.allocatable.get(resource, 0)
-
     def describe(node: NodeState, machine: Machine) -> Miss:
-        used, capacity = node.used.get(resource, 0), allocatable(machine)
+        used, capacity = node.used.get(resource, 0), machine.allocatable.get(resource, 0)
         unit, (wanted, taken, total, lack, left) = _figures(
             resource, amount, used, capacity, amount + used - capacity, capacity - used
         )
@@ -73,7 +75,7 @@ def _shortfall(fleet: Fleet, resource: str, amount: int) -> Shortfall:
         cause,
         f"short of {label}",
         np.clip(1 - fleet.free(resource) / amount, 0, 1),
-        fleet.by_machine(("allocatable", resource), allocatable, np.int64) < amount,
+        allocatable(fleet, resource) < amount,
         describe,
     )
 

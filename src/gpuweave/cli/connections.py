@@ -1,15 +1,20 @@
 """How the CLI reaches the cluster and the bus."""
 
 import os
+from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from gpuweave.cli.output import say
+from gpuweave.shared.api.gpu_messages import LIST, ListRequest
 from gpuweave.shared.api.names import SYSTEM_NAMESPACE
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube, NotFound
 from gpuweave.shared.kube.cluster import Cluster
+from gpuweave.shared.placement.fleet import Fleet
+from gpuweave.shared.placement.holder import Claim, claim_holder
 
 Json = Annotated[bool, Parameter(negative=(), help="Print JSON.")]
 Context = Annotated[str | None, Parameter(help="The kubeconfig context. Default: the current one.")]
@@ -25,12 +30,32 @@ async def connect_bus() -> Bus:
     return await Bus.connect(url, "gpuweave-cli")
 
 
-async def read_cluster(kube: Kube) -> Cluster:
+async def read_cluster(kube: Kube, *, only_holdings: bool = False) -> Cluster:
     cluster = Cluster(kube, os.environ.get("GPUWEAVE_NAMESPACE", SYSTEM_NAMESPACE))
     try:
-        await cluster.load()
+        await cluster.load(only_holdings=only_holdings)
     except NotFound as error:
         raise GpuweaveError(
             f"this cluster lacks gpuweave's CRDs ({error}). Install the chart, or check KUBECONFIG"
         ) from error
     return cluster
+
+
+async def add_claims(fleet: Fleet) -> None:
+    """Only the allocator knows them. If it does not answer, that is said, and they are left out."""
+    try:
+        await _list_claims(fleet)
+    except GpuweaveError as error:
+        say(f"Claims made on the bus are left out: {error}.")
+
+
+async def _list_claims(fleet: Fleet) -> None:
+    async with await connect_bus() as bus:
+        cursor = ""
+        while True:
+            page = await bus.call(LIST, ListRequest(kind="claim", cursor=cursor), timeout=3)
+            for item in page.items:
+                claim = Claim(datetime.fromisoformat(item.expires_at or "").timestamp(), "")
+                fleet.add(claim_holder(item.namespace, item.name, item.node, item.gpus, claim))
+            if not (cursor := page.next):
+                return

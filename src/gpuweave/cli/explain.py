@@ -1,31 +1,38 @@
 """`gpuweave explain`."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from gpuweave.cli.connections import Context, Json, connect_bus, read_cluster
+from gpuweave.cli.connections import Context, Json, add_claims, connect_bus, read_cluster
+from gpuweave.cli.manifests import Workload, admitted, read_workloads
 from gpuweave.cli.output import print_json, printable, say, spinner, table
 from gpuweave.shared.api.gpu_messages import EXPLAIN, ExplainReply, ExplainRequest, State
+from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.errors import GpuweaveError
-from gpuweave.shared.kube.client import Kube, default_namespace
-from gpuweave.shared.placement.report import report_pod
+from gpuweave.shared.kube.client import Kube, KubeRefusal, default_namespace
+from gpuweave.shared.placement.forecast import forecast
+from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.report import Reporter
 
 _SHOWN = 20
 _EVERY_NODE = 1 << 30
 
 
 def explain(
-    pod: str,
+    pod: str | None = None,
     /,
     *,
+    filename: Annotated[Path | None, Parameter(alias="-f", allow_leading_hyphen=True)] = None,
     namespace: Annotated[str | None, Parameter(alias="-n")] = None,
     all_nodes: Annotated[bool, Parameter(negative=())] = False,
     context: Context = None,
     json: Json = False,
-) -> None:
+) -> int:
     """Say why a pod waits, node by node, and what would make it fit.
 
     The allocator at NATS_URL answers. Without it, the answer comes from the API server alone.
@@ -34,26 +41,55 @@ def explain(
     ----------
     pod
         NAME, or NAMESPACE/NAME.
+    filename
+        A manifest to judge before it is submitted, or - for standard input. Nothing is created.
+        Exits 1 if admission would refuse it.
     namespace
         Default: the kubeconfig context's.
     all_nodes
         List every node, not only the nearest 20. JSON always does.
     """
-    prefix, _, name = pod.strip().rpartition("/")
+    if (pod is None) == (filename is None):
+        raise GpuweaveError("name a pod, or give a manifest with -f, and not both")
+    prefix, _, name = (pod or "").strip().rpartition("/")
     if prefix and prefix not in ("pod", "pods"):
         namespace = prefix
     namespace = namespace or default_namespace(context)
+    limit = _EVERY_NODE if all_nodes or json else _SHOWN
     with spinner("Asking"):
-        reply = asyncio.run(_ask(namespace, name, all_nodes or json, context))
-    if json:
-        print_json(reply)
+        if filename is None:
+            replies = [(f"{namespace}/{name}", asyncio.run(_ask(namespace, name, limit, context)))]
+        else:
+            replies = asyncio.run(_judge(read_workloads(filename), namespace, limit, context))
+    if not json:
+        print(*(render(title, reply) for title, reply in replies), sep="\n\n")
     else:
-        print(render(f"{namespace}/{name}", reply))
+        for title, reply in replies:
+            print_json({"name": title, **msgspec.to_builtins(reply)})
+    return int(filename is not None and any(r.state is State.INVALID for _, r in replies))
 
 
-async def _ask(namespace: str, name: str, every_node: bool, context: str | None) -> ExplainReply:
+async def _judge(
+    workloads: list[Workload], namespace: str, limit: int, context: str | None
+) -> list[tuple[str, ExplainReply]]:
+    async with await Kube.connect(context=context) as kube:
+        cluster = await read_cluster(kube)
+        await add_claims(cluster.fleet)
+        reporter = Reporter(cluster.fleet, PoolPolicies(), 0, limit)
+        replies = []
+        for workload in workloads:
+            try:
+                pod = await admitted(kube, workload, workload.namespace or namespace)
+                reply = forecast(reporter, pod, workload.replicas)
+            except (KubeRefusal, ValueError, TypeError) as error:
+                reply = ExplainReply(State.INVALID, f"It would be refused: {error}", Reason.INVALID)
+            replies.append((workload.title, reply))
+    return replies
+
+
+async def _ask(namespace: str, name: str, limit: int, context: str | None) -> ExplainReply:
     try:
-        return await _ask_allocator(namespace, name, every_node)
+        return await _ask_allocator(namespace, name, limit == _EVERY_NODE)
     except GpuweaveError as error:
         silence = error
     async with await Kube.connect(context=context) as kube:
@@ -68,7 +104,7 @@ async def _ask(namespace: str, name: str, every_node: bool, context: str | None)
         )
         raise GpuweaveError(f"there is no pod {name!r} in the namespace {namespace}. {hint}")
     say(f"Answering from the API server, without claims made on the bus: {silence}.")
-    reply = report_pod(cluster.fleet, pod, 0, _EVERY_NODE if every_node else _SHOWN)
+    reply = Reporter(cluster.fleet, PoolPolicies(), 0, limit).pod(pod)
     if reply.state is State.FITS:
         return replace(
             reply, summary=f"{reply.summary} If it stays, check that gpu-allocator runs."

@@ -11,7 +11,7 @@ from gpuweave.shared.api.bus import Answer
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.fleet import NodeState
-from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.machine import Card, Machine
 
 _BAR_WIDTH = 10
 
@@ -89,11 +89,15 @@ def _card_rows(node: NodeState, machine: Machine) -> list[CardRow]:
             vram_mib=card.kind.vram_mib,
             granted_vram_mib=card.kind.vram_mib - node.free_vram[position],
             granted_compute_milli=WHOLE_CARD - node.free_compute[position],
-            unavailable=(trouble or node.other_owner) if card.healthy else "unhealthy",
+            unavailable=(trouble or node.other_owner) if card.healthy else _fault(card),
             holders=holders[card.uuid],
         )
         for position, card in enumerate(machine.cards)
     ]
+
+
+def _fault(card: Card) -> str:
+    return f"also listed by {card.twin}" if card.twin else "unhealthy"
 
 
 def render(overview: Overview) -> str:

@@ -1,19 +1,14 @@
 """`gpuweave top`."""
 
 import asyncio
-from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from gpuweave.cli.connections import Context, Json, connect_bus, read_cluster
-from gpuweave.cli.output import print_json, say, spinner
+from gpuweave.cli.connections import Context, Json, add_claims, read_cluster
+from gpuweave.cli.output import print_json, spinner
 from gpuweave.cli.overview import Overview, overview_of, render
-from gpuweave.shared.api.gpu_messages import LIST, ListRequest
-from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
-from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.holder import Claim, claim_holder
 
 
 def top(
@@ -41,21 +36,6 @@ def top(
 
 async def _read(namespace: str | None, context: str | None) -> Overview:
     async with await Kube.connect(context=context) as kube:
-        cluster = await read_cluster(kube)
-    try:
-        await _add_claims(cluster.fleet)
-    except GpuweaveError as error:
-        say(f"Claims made on the bus are not shown: {error}.")
+        cluster = await read_cluster(kube, only_holdings=True)
+    await add_claims(cluster.fleet)
     return overview_of(cluster, namespace)
-
-
-async def _add_claims(fleet: Fleet) -> None:
-    async with await connect_bus() as bus:
-        cursor = ""
-        while True:
-            page = await bus.call(LIST, ListRequest(kind="claim", cursor=cursor), timeout=3)
-            for item in page.items:
-                claim = Claim(datetime.fromisoformat(item.expires_at or "").timestamp(), "")
-                fleet.add(claim_holder(item.namespace, item.name, item.node, item.gpus, claim))
-            if not (cursor := page.next):
-                return

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from gpuweave.services.gpu_allocator.queue import Queue
+from gpuweave.shared.placement.blockers import Blocker
 from gpuweave.shared.placement.demand import Demand
 from tests.support.builders import stored_pod
 
@@ -18,7 +19,7 @@ def test_the_first_pod_is_the_best_of_those_not_parked(seed):
         action = draw.random()
         if action < 0.5:
             name, priority, demand = f"p{step}", draw.randint(0, 2), draw.choice(DEMANDS)
-            queue.put(stored_pod(name, priority=priority), demand)
+            queue.put(stored_pod(name, priority=priority), demand, demand)
             waiting[name] = (-priority, step, demand)
         elif action < 0.8 and waiting:
             name = draw.choice(list(waiting))
@@ -26,11 +27,11 @@ def test_the_first_pod_is_the_best_of_those_not_parked(seed):
             del waiting[name]
             parked &= {demand for *_, demand in waiting.values()}
         elif action < 0.9 and (first := queue.first()):
-            queue.park(first.demand)
+            queue.park(first.group, draw.choice(list(Blocker)))
             parked.add(first.demand)
         else:
             woken = draw.choice(DEMANDS)
-            queue.wake(woken.__eq__)
+            queue.wake(woken)
             parked.discard(woken)
 
         active = [name for name, entry in waiting.items() if entry[2] not in parked]

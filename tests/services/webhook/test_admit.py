@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuweave.services.webhook.admit import admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.admit import Defaults, admit_ephemeral_containers, admit_pod
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
@@ -20,7 +20,7 @@ TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedu
 
 
 def review(pod, runtime_class="nvidia"):
-    return admit_pod(msgspec.convert(pod, ReviewedPod), runtime_class, TRACE)
+    return admit_pod(msgspec.convert(pod, ReviewedPod), Defaults(runtime_class), TRACE)
 
 
 def apply(pod, admission):

@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 from prometheus_client import CollectorRegistry
 
+from gpuweave.services.webhook.admit import Defaults
 from gpuweave.services.webhook.review import Reviewer
 from gpuweave.services.webhook.service import review_server
 from gpuweave.shared.api import names
@@ -30,7 +31,7 @@ def spans():
 async def client(spans):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(spans))
-    reviewer = Reviewer("nvidia", provider.get_tracer("test"), CollectorRegistry())
+    reviewer = Reviewer(Defaults("nvidia"), provider.get_tracer("test"), CollectorRegistry())
     runner = web.ServerRunner(review_server(reviewer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()

@@ -131,3 +131,18 @@ async def test_a_failed_connection_names_the_address_and_not_the_password():
         await Bus.connect("nats://user:hunter2@127.0.0.1:notaport", "test")
 
     assert "hunter2" not in str(failure.value)
+
+
+async def test_a_subject_that_is_not_text_does_not_deafen_the_connection(bus):
+    async def handler(request):
+        return Pong("alive")
+
+    await serve(bus, handler)
+    await bus.nats.flush()
+    server = bus.nats.connected_url
+    reader, writer = await asyncio.open_connection(server.hostname, server.port)
+    writer.write(b"PUB gpuweave.v1.test.echo _INBOX.caf\xe9 2\r\n{}\r\nPING\r\n")
+    await reader.readuntil(b"PONG")
+    writer.close()
+
+    assert await bus.call(ECHO, Ping(), timeout=3) == Pong("alive")

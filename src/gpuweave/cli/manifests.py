@@ -1,0 +1,91 @@
+"""The pods that a manifest would make, as admission would store them."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import yaml
+
+from gpuweave.shared.api.pod import PODS, Pod
+from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.kube.client import Kube
+
+_TEMPLATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job")
+_MOST_REPLICAS = 5000
+
+
+class Workload(NamedTuple):
+    title: str
+    namespace: str
+    pod: dict[str, Any]
+    replicas: int
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    replicas: int | None = None
+    parallelism: int = 1
+    template: dict[str, Any] | None = None
+    job_template: dict[str, Any] | None = None
+
+
+class _Document(msgspec.Struct):
+    kind: str
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    items: list[Any] = []
+    spec: Any = None
+
+
+def read_workloads(path: Path) -> list[Workload]:
+    """YAML or JSON, from standard input if `path` is "-". Kinds that make no pod are skipped."""
+    try:
+        text = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        workloads = [w for item in yaml.safe_load_all(text) if item for w in _workloads(item)]
+    except OSError as error:
+        raise GpuweaveError(f"cannot read {path}: {error.strerror}") from error
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise GpuweaveError(f"{path} is not a Kubernetes manifest: {error}") from error
+    if not workloads:
+        raise GpuweaveError(f"{path} has no Pod, CronJob or {', '.join(_TEMPLATED)}")
+    return workloads
+
+
+def _workloads(item: Any) -> Iterator[Workload]:
+    document = msgspec.convert(item, _Document)
+    kind, metadata = document.kind, document.metadata
+    title = f"{kind} {metadata.name or metadata.generate_name}"
+    if kind.endswith("List"):
+        for child in document.items:
+            yield from _workloads(child)
+    elif kind == "Pod":
+        yield Workload(title, metadata.namespace, item, 1)
+    elif kind in (*_TEMPLATED, "CronJob"):
+        spec = msgspec.convert(document.spec, _Spec)
+        if spec.job_template is not None:
+            spec = msgspec.convert(spec.job_template.get("spec"), _Spec)
+        replicas = spec.parallelism if spec.replicas is None else spec.replicas
+        if spec.template is None:
+            raise GpuweaveError(f"{title} has no spec.template")
+        if replicas > _MOST_REPLICAS:
+            raise GpuweaveError(f"{title} has {replicas} replicas; explain takes {_MOST_REPLICAS}")
+        yield Workload(title, metadata.namespace, spec.template, max(replicas, 1))
+
+
+async def admitted(kube: Kube, workload: Workload, namespace: str) -> Pod:
+    """Through a dry run, so that defaults, priority and every webhook have had their say."""
+    written = msgspec.convert(workload.pod.get("metadata") or {}, dict[str, Any])
+    # A name of its own, in case the pod exists already.
+    metadata = {key: written.get(key) for key in ("labels", "annotations")}
+    body = {
+        "metadata": {**metadata, "generateName": "explained-"},
+        "spec": workload.pod.get("spec"),
+    }
+    reply = await kube.create(PODS.path(namespace), body, query={"dryRun": "All"})
+    return msgspec.json.decode(reply, type=Pod)

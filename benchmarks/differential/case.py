@@ -27,7 +27,7 @@ def random_case(seed: int) -> Case:
     dice = Dice(seed)
     storage = RandomStorage(dice)
     objects = [(NODES, random_node(dice, name)) for name in NODE_NAMES]
-    bound = [random_pod(dice, f"bound-{n}", bound=True) for n in range(dice.randint(8, 30))]
+    bound = [random_pod(dice, f"bound-{n}", bound=True) for n in range(dice.randint(12, 32))]
     for pod in bound:
         # A few are on a node that is gone.
         node = "gone" if dice.chance(0.03) else dice.choice(NODE_NAMES)
@@ -41,11 +41,11 @@ def random_case(seed: int) -> Case:
         objects.append((PODS, pod))
     pods = [random_pod(dice, f"pod-{number}") for number in range(_PODS_ASKED_ABOUT)]
     for pod in pods:
-        if dice.chance(0.25):
+        if dice.chance(0.2):
             storage.mount(pod, bound=False)
     return Case(
         {name: dice.labels(NAMESPACE_LABELS, 0.8) for name in NAMESPACES},
         [*storage.objects, *objects],
-        [pod for pod in bound if dice.chance(0.12)],
+        [pod for pod in bound if dice.chance(0.2)],
         pods,
     )

@@ -14,29 +14,46 @@ _LABELS: dict[str, Sequence[str]] = {
     "tier": ("front", "back"),
     "version": ("1", "2"),
 }
+# How often a pod has each rule. Few bound pods repel others, as each bears on every verdict.
+_BOUND_ODDS = {"port": 0.4, "podAffinity": 0.1, "podAntiAffinity": 0.08, "spread": 0.1}
+_ODDS = {
+    "large": 0.2,
+    "nodeSelector": 0.1,
+    "nodeAffinity": 0.12,
+    "podAffinity": 0.14,
+    "podAntiAffinity": 0.14,
+    "spread": 0.35,
+    "port": 0.25,
+}
 
 
 def random_pod(dice: Dice, name: str, *, bound: bool = False) -> Object:
-    """A bound pod has fewer rules about others, since each of them bears on every verdict."""
-    labels = dice.labels(_LABELS, 0.75)
-    spec = _workload(dice, large=not bound and dice.chance(0.4))
+    rules = {rule for rule, odds in (_BOUND_ODDS if bound else _ODDS).items() if dice.chance(odds)}
+    namespace, labels = dice.choice(NAMESPACES), dice.labels(_LABELS, 0.75)
+    # A spread shows its finer points only where most domains have pods that count.
+    if dice.chance(0.7 if "spread" in rules else 0.4):
+        namespace, labels = NAMESPACES[0], labels | {"app": "api", "tier": "front"}
+    spec = _workload(dice, large="large" in rules)
     affinity = spec["affinity"] = {}
-    if dice.chance(0.15):
-        spec["nodeSelector"] = dice.labels(nodes.NODE_LABELS, 0.35)
     if dice.chance(0.6):
         spec["tolerations"] = dice.several(lambda: _toleration(dice))
-    if dice.chance(0.2):
+    if "nodeSelector" in rules:
+        spec["nodeSelector"] = dice.labels(nodes.NODE_LABELS, 0.35)
+    if "nodeAffinity" in rules:
         terms = dice.several(lambda: nodes.random_node_term(dice))
         affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": terms}}
-    for kind, probability in (("podAffinity", 0.2), ("podAntiAffinity", 0.12 if bound else 0.25)):
-        if dice.chance(probability):
+    for kind in ("podAffinity", "podAntiAffinity"):
+        if kind in rules:
             affinity[kind] = {REQUIRED: dice.several(lambda: _term(dice, labels))}
-    if dice.chance(0.35):
-        keys = dict.fromkeys(dice.some(nodes.TOPOLOGY_KEYS))
+    if "podAffinity" in rules and dice.chance(0.3):
+        # Drawn to a group that has no member yet, and that it may or may not belong to.
+        labels["group"] = dice.choice((name, name, "other"))
+        affinity["podAffinity"][REQUIRED][0]["labelSelector"] = {"matchLabels": {"group": name}}
+    if "spread" in rules:
+        keys = dict.fromkeys(dice.several(lambda: dice.choice(nodes.TOPOLOGY_KEYS)))
         spec["topologySpreadConstraints"] = [_spread(dice, key, labels) for key in keys]
-    if dice.chance(0.45 if bound else 0.3):
+    if "port" in rules:
         _add_port(dice, spec)
-    namespace = dice.choice((*NAMESPACES, NAMESPACES[0], NAMESPACES[0]))
     return {"metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": spec}
 
 
@@ -85,8 +102,8 @@ def _add_pod_level(dice: Dice, spec: Object) -> None:
 
 
 def _add_port(dice: Dice, spec: Object) -> None:
-    number = dice.choice((80, 80, 443))
-    port: Object = {"containerPort": number, "protocol": dice.choice(("TCP", "TCP", "UDP"))}
+    number = dice.choice((80, 80, 80, 443))
+    port: Object = {"containerPort": number, "protocol": dice.choice(("TCP", "TCP", "TCP", "UDP"))}
     if dice.chance(0.2):
         spec["hostNetwork"] = True
     elif dice.chance(0.9):
@@ -107,7 +124,7 @@ def _selection(dice: Dice, own: dict[str, str], key_fields: Sequence[str]) -> Ob
     if dice.chance(0.04):
         return {}
     selector = dice.selector(_LABELS)
-    if own and dice.chance(0.5):
+    if own and dice.chance(0.6):
         selector = {"matchLabels": dict(dice.some(list(own.items())))}
     selection = {"labelSelector": selector}
     unused = [key for key in _LABELS if repr(key) not in repr(selector)]
@@ -134,6 +151,6 @@ def _spread(dice: Dice, key: str, own: dict[str, str]) -> Object:
         **dice.labels(dict(policies), 0.6),
         **_selection(dice, own, ("matchLabelKeys",)),
     }
-    if constraint["whenUnsatisfiable"] == "DoNotSchedule" and dice.chance(0.3):
-        constraint["minDomains"] = dice.choice((2, 3, 4, 9))
+    if constraint["whenUnsatisfiable"] == "DoNotSchedule" and dice.chance(0.4):
+        constraint["minDomains"] = dice.choice((2, 3, 4, 5, 9))
     return constraint

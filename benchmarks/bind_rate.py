@@ -7,8 +7,9 @@ import asyncio
 import statistics
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cyclopts
 import uvloop
@@ -28,6 +29,8 @@ from gpuweave.shared.kube.informer import Informer
 OURS, PEER = "gpu-allocator", "kube-scheduler"
 _PATIENCE_SECONDS = 1800
 
+Scenario = Literal["plain", "anti-affinity", "spread", "unfit"]
+
 
 class _Spec(Record, frozen=True):
     node_name: str = ""
@@ -35,6 +38,12 @@ class _Spec(Record, frozen=True):
 
 class _Pod(KubeObject, frozen=True):
     spec: _Spec
+
+
+class _Backlog(NamedTuple):
+    scheduler: str
+    pods: list[Object]
+    older: Sequence[Object] = ()
 
 
 class Run(NamedTuple):
@@ -45,7 +54,9 @@ class Run(NamedTuple):
     etcd_ms: float
 
 
-async def measure(scheduler: str, nodes: int, pods: list[Object], to_bind: int) -> Run:
+async def measure(
+    scheduler: str, nodes: int, pods: list[Object], to_bind: int, older: Sequence[Object] = ()
+) -> Run:
     """Each run has a control plane of its own, so that none inherits another's garbage."""
     machines = workload.fleet(nodes)
     services = ("webhook", OURS) if scheduler == OURS else ()
@@ -60,6 +71,7 @@ async def measure(scheduler: str, nodes: int, pods: list[Object], to_bind: int) 
                 await box.stop(OURS)
             else:
                 await workload.each(machines, lambda machine: _advertise(kube, machine.name))
+            await workload.submit(kube, older)
             await workload.submit(kube, pods)
             run = await _drain(box, kube, scheduler, to_bind)
             if faults := (await audit(kube)).faults:
@@ -104,14 +116,41 @@ async def _drain(box: Sandbox, kube: Kube, scheduler: str, to_bind: int) -> Run:
     )
 
 
-def main(*, nodes: int = 1000, pods: int = 5000, runs: int = 3) -> None:
-    """Prints the median of each figure."""
-    results: dict[str, list[Run]] = {OURS: [], PEER: []}
+def _contenders(scenario: Scenario, pods: int, groups: int, seed: int) -> dict[str, _Backlog]:
+    ours = workload.mixed_pods(pods, seed)
+    if scenario == "unfit":
+        behind = _Backlog(OURS, ours, workload.unfit_pods(pods))
+        return {f"{OURS}, behind unfit pods": behind, OURS: _Backlog(OURS, ours)}
+    theirs = workload.mixed_pods(pods, seed, whole_native_cards=True)
+    if scenario != "plain":
+        add_rule = workload.with_spread if scenario == "spread" else workload.with_anti_affinity
+        ours, theirs = add_rule(ours, groups), add_rule(theirs, groups)
+    return {OURS: _Backlog(OURS, ours), PEER: _Backlog(PEER, theirs)}
+
+
+def main(
+    *,
+    scenario: Scenario = "plain",
+    nodes: int = 1000,
+    pods: int = 5000,
+    groups: int = 100,
+    runs: int = 3,
+) -> None:
+    """Prints the median of each figure, and the ratio of the first row's rate to the second's.
+
+    Args:
+        scenario: `anti-affinity` and `spread` put that rule on every pod, for both schedulers.
+            `unfit` compares gpuweave with itself, behind as many older pods that cannot fit.
+        groups: How many distinct selectors the rules have.
+    """
+    if groups < 1 or (scenario == "anti-affinity" and pods > groups * nodes):
+        raise SystemExit("give more --groups: at least 1, and with anti-affinity pods / nodes")
+    results: dict[str, list[Run]] = {}
     for seed in range(runs):
-        for scheduler, done in results.items():
-            backlog = workload.mixed_pods(pods, seed, whole_native_cards=scheduler == PEER)
-            done.append(uvloop.run(measure(scheduler, nodes, backlog, pods)))
-            say(f"run {seed + 1}: {scheduler} binds {done[-1].per_second:.0f} pods a second")
+        for name, backlog in _contenders(scenario, pods, groups, seed).items():
+            run = uvloop.run(measure(backlog.scheduler, nodes, backlog.pods, pods, backlog.older))
+            results.setdefault(name, []).append(run)
+            say(f"run {seed + 1}: {name} binds {run.per_second:.0f} pods a second")
     medians = {
         scheduler: Run(*map(statistics.median, zip(*done, strict=True)))
         for scheduler, done in results.items()
@@ -127,7 +166,8 @@ def main(*, nodes: int = 1000, pods: int = 5000, runs: int = 3) -> None:
         for name, run in medians.items()
     ]
     print(table(header, rows))
-    print(f"\nRatio: {medians[OURS].per_second / medians[PEER].per_second:.2f}")
+    first, second = medians.values()
+    print(f"\nRatio: {first.per_second / second.per_second:.2f}")
 
 
 if __name__ == "__main__":

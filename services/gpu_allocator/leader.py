@@ -122,7 +122,6 @@ class Leader:
         spawn("pod events", self._pod_events.run())
         spawn("grant events", self._grant_events.run())
         await self._serve_subjects()
-        self._metrics.leader.set(1)
         log.info("granting")
 
     async def wind_down(self) -> bool:

@@ -12,7 +12,6 @@ class Metrics:
         def gauge(name: str, text: str) -> Gauge:
             return Gauge(f"gpuweave_{name}", text, registry=registry)
 
-        self.leader = gauge("leader", "1 on the replica that grants.")
         self.binds = Counter(
             "gpuweave_binds", "Decisions carried out, or undone.", ["result"], registry=registry
         )

@@ -4,9 +4,8 @@ from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.leader import Leader
 from gpuweave.services.gpu_allocator.metrics import Metrics
 from gpuweave.services.gpu_allocator.settings import AllocatorSettings
-from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.kube.cluster import Cluster
-from gpuweave.shared.kube.lease import Leadership
+from gpuweave.shared.leading import connected, leading
 from gpuweave.shared.placement.pool_policies import PoolPolicies
 from gpuweave.shared.runner import Runtime, Service
 
@@ -14,12 +13,7 @@ _NAME = "gpu-allocator"
 
 
 async def main(runtime: Runtime, settings: AllocatorSettings) -> None:
-    async with (
-        runtime.kube.separate_pool() as watches,
-        await Bus.connect(settings.nats_url, _NAME, wait=True) as bus,
-        runtime.loops(),
-    ):
-        runtime.spawn("NATS", bus.until_lost())
+    async with connected(runtime, settings, _NAME) as (watches, bus):
         cluster = Cluster(watches, settings.namespace)
         policy = PoolPolicies()
         backlog = Backlog(cluster, policy)
@@ -28,19 +22,12 @@ async def main(runtime: Runtime, settings: AllocatorSettings) -> None:
         for informer in cluster.informers:
             runtime.spawn("watch", informer.run())
         await cluster.synced()
-        runtime.ready()
-
-        leadership = Leadership(watches, settings.namespace, f"gpuweave-{_NAME}")
-        took_over_cleanly = await leadership.acquire()
-        clean = False
-        try:
-            runtime.spawn("lease", leadership.keep())
+        async with leading(runtime, watches, settings, _NAME) as term:
+            leadership = term.leadership
             leader = Leader(runtime, settings, bus, cluster, backlog, policy, leadership, metrics)
-            await leader.take_over(took_over_cleanly)
+            await leader.take_over(term.began_cleanly)
             await runtime.stopping()
-            clean = await leader.wind_down()
-        finally:
-            await leadership.release(clean=clean)
+            term.ends_cleanly = await leader.wind_down()
 
 
 SERVICE = Service(_NAME, AllocatorSettings, main)

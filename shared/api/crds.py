@@ -6,9 +6,12 @@ from typing import Any
 
 import msgspec
 
+from gpuweave.shared.api.egpu import EGPUS, Egpu
 from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
 from gpuweave.shared.api.meta import Kind, KubeObject
 from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
+from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
+from gpuweave.shared.api.quota import GPU_QUOTAS, GpuQuota
 
 Schema = dict[str, Any]
 
@@ -36,11 +39,47 @@ def definitions() -> list[Schema]:
             SchedulingConfigTemplate,
             [("Policy", "string", ".spec.policy")],
         ),
+        _definition(
+            "GPUResourceQuota",
+            GPU_QUOTAS,
+            GpuQuota,
+            [
+                ("VRAM", "string", ".status.used.vram"),
+                ("GPUs", "string", ".status.used.gpus"),
+                ("Used%", "integer", ".status.usedPercent"),
+                _condition("Alert"),
+            ],
+            scope="Namespaced",
+        ),
+        _definition(
+            "WorkloadProfile", PROFILES, WorkloadProfile, [_condition("Valid")], scope="Namespaced"
+        ),
+        _definition(
+            "EGPU",
+            EGPUS,
+            Egpu,
+            [
+                ("Node", "string", ".spec.nodeName"),
+                ("GPU", "string", ".spec.gpu"),
+                ("QGPUMemory", "string", ".spec.resources.capacity.QGPUMemory"),
+                ("QGPUCore", "string", ".spec.resources.capacity.QGPUCore"),
+                _condition("Ready"),
+            ],
+            scope="Namespaced",
+        ),
     ]
 
 
+def _condition(type_: str) -> tuple[str, str, str]:
+    return type_, "string", f'.status.conditions[?(@.type=="{type_}")].status'
+
+
 def _definition(
-    name: str, kind: Kind, struct: type[KubeObject], columns: Sequence[tuple[str, str, str]]
+    name: str,
+    kind: Kind,
+    struct: type[KubeObject],
+    columns: Sequence[tuple[str, str, str]],
+    scope: str = "Cluster",
 ) -> Schema:
     group, version = kind.api_version.split("/")
     (root,), components = msgspec.json.schema_components([struct], ref_template="{name}")
@@ -51,7 +90,7 @@ def _definition(
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
     }
-    del schema["required"]
+    schema["required"].remove("metadata")
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -61,13 +100,14 @@ def _definition(
         },
         "spec": {
             "group": group,
-            "scope": "Cluster",
+            "scope": scope,
             "names": {"kind": name, "plural": kind.plural, "categories": ["gpuweave"]},
             "versions": [
                 {
                     "name": version,
                     "served": True,
                     "storage": True,
+                    "subresources": {"status": {}} if "status" in schema["properties"] else {},
                     "schema": {"openAPIV3Schema": schema},
                     "additionalPrinterColumns": [
                         {"name": title, "type": type_, "jsonPath": path}

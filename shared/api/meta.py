@@ -15,6 +15,7 @@ class OwnerReference(Record, frozen=True):
     name: str
     uid: str
     controller: bool = False
+    api_version: str = ""
 
 
 class ObjectMeta(Record, frozen=True):
@@ -22,6 +23,7 @@ class ObjectMeta(Record, frozen=True):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     labels: dict[str, str] = {}

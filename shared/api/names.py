@@ -8,10 +8,18 @@ SCHEDULER = "gpuweave"
 SYSTEM_NAMESPACE = "gpuweave-system"
 CARD_MODELS_CONFIG_MAP = "gpuweave-card-models"
 NATIVE_GPU = "nvidia.com/gpu"
+# On our GPU pods, in place of NATIVE_GPU. No node advertises it, and placement ignores it.
+MARKER_RESOURCE = "nvidia.com/gpuweave"
+# On a pod, `required`. On a Node, the name of its ready DPU.
+DPU = f"{PREFIX}dpu"
+DPU_VARIABLE = "GPUWEAVE_DPU"
 
 # Written at admission.
 REQUEST = f"{PREFIX}request"
 TRACEPARENT = f"{PREFIX}traceparent"
+SLOT = f"{PREFIX}slot"
+PORT = f"{PREFIX}port"
+TAG_LABEL = f"{PREFIX}tag"
 
 # Written by gpu-allocator alone.
 ALLOCATION = f"{PREFIX}allocation"

@@ -10,31 +10,69 @@ from gpuweave.shared.api.gpu_node import MAX_CARDS, MAX_TFLOPS, MAX_VRAM_MIB
 from gpuweave.shared.api.meta import Record
 
 WHOLE_CARD = 1000
+MAX_GRANTS = 16
 
 _Gflops = Annotated[int, Meta(ge=0, le=MAX_TFLOPS * 1000)]
+_Milli = Annotated[int, Meta(ge=0, le=WHOLE_CARD)]
+
+
+class CardFilter(Record, frozen=True, forbid_unknown_fields=True):
+    """Other systems' ways of naming cards. Every field that is set must hold."""
+
+    exact_models: tuple[str, ...] = ()
+    model_parts: tuple[str, ...] = ()
+    """Substrings of the model, in any case."""
+    not_model_parts: tuple[str, ...] = ()
+    uuids: tuple[str, ...] = ()
+    not_uuids: tuple[str, ...] = ()
+    indices: tuple[int, ...] = ()
 
 
 class GpuRequest(Record, frozen=True, cache_hash=True, forbid_unknown_fields=True):
-    """What is wanted of each of `count` cards: a share, or else absolute amounts."""
+    """One grant: what its containers share of each of `count` cards.
+
+    Where several fields speak of memory, or of compute, the largest counts. With none of memory,
+    it takes the same fraction as of compute.
+    """
 
     count: Annotated[int, Meta(ge=1, le=MAX_CARDS)] = 1
-    share_milli: Annotated[int, Meta(ge=0, le=WHOLE_CARD)] = 0
+    share_milli: _Milli = 0
+    """Of memory and compute both. WHOLE_CARD is exclusive."""
     vram_mib: Annotated[int, Meta(ge=0, le=MAX_VRAM_MIB)] = field(default=0, name="vramMiB")
     gflops: _Gflops = 0
     gflops_limit: _Gflops = 0
     models: tuple[str, ...] = ()
     containers: tuple[str, ...] = ()
+    vram_milli: _Milli = 0
+    compute_milli: _Milli = 0
+    compute_limit_milli: _Milli = 0
+    only: CardFilter | None = None
+    egpu: str = ""
+    """The EGPU to draw from. With no amount, the request takes all of it."""
+
+    @property
+    def has_amount(self) -> bool:
+        memory = self.vram_mib or self.vram_milli
+        return bool(self.share_milli or memory or self.gflops or self.compute_milli)
 
     def __post_init__(self) -> None:
-        if bool(self.share_milli) == bool(self.vram_mib or self.gflops):
-            raise ValueError("a request has either a share, or memory or compute")
+        if not (self.has_amount or self.egpu):
+            raise ValueError("a request needs a share, memory or compute")
 
 
-def encode_request(request: GpuRequest) -> str:
-    return msgspec.json.encode(request).decode()
+Requests = tuple[GpuRequest, ...]
+"""All of a pod's grants. They are on one node and may share cards or containers."""
+
+_Stored = GpuRequest | Annotated[Requests, Meta(min_length=1, max_length=MAX_GRANTS)]
+_decode = msgspec.json.Decoder(_Stored).decode
+
+
+def encode_request(*requests: GpuRequest) -> str:
+    return msgspec.json.encode(requests[0] if len(requests) == 1 else requests).decode()
 
 
 @lru_cache(maxsize=4096)
-def decode_request(text: str) -> GpuRequest:
-    """Raises ValueError if `text` is not a request."""
-    return msgspec.json.decode(text, type=GpuRequest)
+def decode_requests(text: str) -> Requests:
+    """Raises ValueError if `text` is not a stored request."""
+    stored: GpuRequest | Requests = _decode(text)
+    return (stored,) if isinstance(stored, GpuRequest) else stored

@@ -8,7 +8,7 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.affinity import NodeAffinity
 from gpuweave.shared.api.gang import stated_size
 from gpuweave.shared.api.pod import Pod, Toleration
-from gpuweave.shared.api.request import GpuRequest, decode_request
+from gpuweave.shared.api.request import GpuRequest, decode_requests
 from gpuweave.shared.placement.holder import HostPort, host_ports, service_of
 from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
@@ -45,7 +45,7 @@ def demand_of(pod: Pod) -> Demand:
     stated_size(pod.metadata)
     stored = pod.metadata.annotations.get(names.REQUEST)
     try:
-        gpu = None if stored is None else decode_request(stored)
+        gpu = None if stored is None else decode_requests(stored)[0]
     except ValueError as error:
         raise ValueError(
             f"{names.REQUEST} cannot be read ({error}). Create the pod again"

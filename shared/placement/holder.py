@@ -9,7 +9,7 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.grant import Slice, decode_grant
 from gpuweave.shared.api.pod import Pod
-from gpuweave.shared.api.request import WHOLE_CARD, decode_request
+from gpuweave.shared.api.request import WHOLE_CARD, decode_requests
 from gpuweave.shared.placement.machine import CLAIM_SLOTS
 from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
@@ -116,7 +116,7 @@ def pod_holder(
 
 def _wants_whole_cards(pod: Pod) -> bool:
     try:
-        return decode_request(pod.metadata.annotations[names.REQUEST]).share_milli == WHOLE_CARD
+        return decode_requests(pod.metadata.annotations[names.REQUEST])[0].share_milli == WHOLE_CARD
     except (KeyError, ValueError):
         return False
 

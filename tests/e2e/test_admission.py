@@ -5,7 +5,7 @@ import pytest
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
-from gpuweave.shared.api.request import GpuRequest, decode_request
+from gpuweave.shared.api.request import GpuRequest, decode_requests
 from gpuweave.shared.kube.client import KubeRefusal
 from gpuweave.shared.requests.keys import RESERVED_KEYS, SERVED_KEYS
 from tests.services.webhook.manifests import (
@@ -32,7 +32,7 @@ async def admit(pods, pod):
 
 
 def stored_request(pod):
-    return decode_request(pod["metadata"]["annotations"][names.REQUEST])
+    return decode_requests(pod["metadata"]["annotations"][names.REQUEST])[0]
 
 
 async def test_a_pod_that_asks_for_a_share_is_routed_to_us(pods):

@@ -17,6 +17,7 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources: {}
     schema:
       openAPIV3Schema:
         type: object
@@ -82,6 +83,7 @@ spec:
             type: string
           kind:
             type: string
+        required: []
         description: The cards of the Node that has the same name.
     additionalPrinterColumns:
     - name: Model
@@ -112,6 +114,7 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources: {}
     schema:
       openAPIV3Schema:
         type: object
@@ -154,6 +157,7 @@ spec:
             type: string
           kind:
             type: string
+        required: []
         description: A set of nodes. The pool named default has the nodes that no other selects.
     additionalPrinterColumns:
     - name: Template
@@ -181,6 +185,7 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources: {}
     schema:
       openAPIV3Schema:
         type: object
@@ -203,11 +208,419 @@ spec:
             type: string
           kind:
             type: string
+        required: []
         description: A placement policy. The one named default serves every pool that names no other.
     additionalPrinterColumns:
     - name: Policy
       type: string
       jsonPath: .spec.policy
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuresourcequotas.gpuweave.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gpuweave.io
+  scope: Namespaced
+  names:
+    kind: GPUResourceQuota
+    plural: gpuresourcequotas
+    categories:
+    - gpuweave
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              total:
+                type: object
+                properties:
+                  vram:
+                    pattern: ^(0|[0-9]{1,9}(\.[0-9]{1,6})? ?([MGTP]iB?|[MGTP]))$
+                    minimum: 0
+                    maximum: 0
+                    x-kubernetes-int-or-string: true
+                  tflops:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    x-kubernetes-int-or-string: true
+                  gpus:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    description: Each slice's larger fraction, summed.
+                    x-kubernetes-int-or-string: true
+                  pods:
+                    description: Pods and claims that hold a grant.
+                    type: integer
+                    minimum: 0
+                description: Over the whole namespace.
+                default: {}
+              single:
+                type: object
+                properties:
+                  vram:
+                    pattern: ^(0|[0-9]{1,9}(\.[0-9]{1,6})? ?([MGTP]iB?|[MGTP]))$
+                    minimum: 0
+                    maximum: 0
+                    x-kubernetes-int-or-string: true
+                  tflops:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    x-kubernetes-int-or-string: true
+                  gpuCount:
+                    type: integer
+                    minimum: 0
+                description: For one pod, over all its cards.
+                default: {}
+              defaults:
+                type: object
+                properties:
+                  vram:
+                    pattern: ^(0|[0-9]{1,9}(\.[0-9]{1,6})? ?([MGTP]iB?|[MGTP]))$
+                    minimum: 0
+                    maximum: 0
+                    x-kubernetes-int-or-string: true
+                  tflops:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    x-kubernetes-int-or-string: true
+                description: On each card, for a pod that does not say.
+                default: {}
+              alertThresholdPercent:
+                description: Use of any total from which the alert is raised.
+                type: integer
+                minimum: 0
+                maximum: 100
+                default: 95
+            default: {}
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              used:
+                type: object
+                properties:
+                  vram:
+                    pattern: ^(0|[0-9]{1,9}(\.[0-9]{1,6})? ?([MGTP]iB?|[MGTP]))$
+                    minimum: 0
+                    maximum: 0
+                    x-kubernetes-int-or-string: true
+                  tflops:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    x-kubernetes-int-or-string: true
+                  gpus:
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                    minimum: 0
+                    maximum: 1000000000
+                    description: Each slice's larger fraction, summed.
+                    x-kubernetes-int-or-string: true
+                  pods:
+                    description: Pods and claims that hold a grant.
+                    type: integer
+                    minimum: 0
+              usedPercent:
+                description: Of the fullest total.
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                      default: ''
+                    message:
+                      type: string
+                      default: ''
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required: []
+        description: Limits on what a namespace is granted. A missing field is no limit, and 0 is 0.
+    additionalPrinterColumns:
+    - name: VRAM
+      type: string
+      jsonPath: .status.used.vram
+    - name: GPUs
+      type: string
+      jsonPath: .status.used.gpus
+    - name: Used%
+      type: integer
+      jsonPath: .status.usedPercent
+    - name: Alert
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Alert")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadprofiles.gpuweave.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gpuweave.io
+  scope: Namespaced
+  names:
+    kind: WorkloadProfile
+    plural: workloadprofiles
+    categories:
+    - gpuweave
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              share:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              vramRequest:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              vramLimit:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              tflopsRequest:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              tflopsLimit:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              gpuCount:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              gpuModel:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+              qos:
+                description: As the annotation of the same name.
+                x-kubernetes-int-or-string: true
+            default: {}
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                      default: ''
+                    message:
+                      type: string
+                      default: ''
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required: []
+        description: A named request, from which a pod takes the values that it does not give itself.
+    additionalPrinterColumns:
+    - name: Valid
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Valid")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: egpus.gpuweave.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gpuweave.io
+  scope: Namespaced
+  names:
+    kind: EGPU
+    plural: egpus
+    categories:
+    - gpuweave
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodeName:
+                type: string
+                maxLength: 253
+                minLength: 1
+              gpu:
+                description: Card indices or UUIDs.
+                type: array
+                items:
+                  x-kubernetes-int-or-string: true
+                maxItems: 64
+                minItems: 1
+              resources:
+                type: object
+                properties:
+                  capacity:
+                    type: object
+                    properties:
+                      QGPUCore:
+                        pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                        minimum: 0
+                        maximum: 1000000000
+                        description: Percent of each card's compute.
+                        x-kubernetes-int-or-string: true
+                      QGPUMemory:
+                        pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
+                        minimum: 0
+                        maximum: 1000000000
+                        description: GiB on each card.
+                        x-kubernetes-int-or-string: true
+                required:
+                - capacity
+            required:
+            - nodeName
+            - gpu
+            - resources
+            x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: 'an EGPU is fixed: delete it and create another'
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              availableReplicas:
+                description: The cards it is held on.
+                type: integer
+              gpus:
+                description: The grant.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    uuid:
+                      type: string
+                    vramMiB:
+                      type: integer
+                      minimum: 0
+                      maximum: 4294967296
+                    computeMilli:
+                      type: integer
+                      minimum: 0
+                      maximum: 4294967296
+                    containers:
+                      type: array
+                      items:
+                        type: string
+                  required:
+                  - uuid
+                  - vramMiB
+                  - computeMilli
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                      default: ''
+                    message:
+                      type: string
+                      default: ''
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required:
+        - spec
+        description: A slice held for a namespace. Its pods draw from it with the annotation gpuweave.io/egpu.
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .spec.nodeName
+    - name: GPU
+      type: string
+      jsonPath: .spec.gpu
+    - name: QGPUMemory
+      type: string
+      jsonPath: .spec.resources.capacity.QGPUMemory
+    - name: QGPUCore
+      type: string
+      jsonPath: .spec.resources.capacity.QGPUCore
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

@@ -10,7 +10,7 @@ from gpuweave.services.webhook.admit import Defaults, admit_ephemeral_containers
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
-from gpuweave.shared.api.request import decode_request
+from gpuweave.shared.api.request import decode_requests
 from gpuweave.shared.requests.errors import RequestError
 from tests.services.webhook.manifests import VOID, container, from_grant, gpu_pod, manifest
 
@@ -83,7 +83,7 @@ def test_the_runtime_class_is_a_default():
 def test_the_stored_request_is_never_trusted():
     forged = {names.REQUEST: '{"shareMilli":1000}'}
     stored = admitted(gpu_pod(annotations=forged))["metadata"]["annotations"][names.REQUEST]
-    assert decode_request(stored).vram_mib == 4096
+    assert decode_requests(stored)[0].vram_mib == 4096
     assert admitted(manifest(annotations=forged))["metadata"]["annotations"] == {}
     assert "gets no GPU" in review(manifest(annotations=forged)).warnings[0]
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuweave.shared.api.request import GpuRequest, decode_request, encode_request
+from gpuweave.shared.api.request import GpuRequest, decode_requests, encode_request
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.native import AMOUNT_KEYS, read_amounts
 
@@ -150,4 +150,4 @@ def test_any_input_is_refused_or_gives_a_request_that_can_be_stored(values):
     except RequestError as error:
         assert any(f"<{key}>" in str(error) for key in values)
     else:
-        assert decode_request(encode_request(request)) == request
+        assert decode_requests(encode_request(request)) == (request,)

@@ -1,0 +1,38 @@
+"""The `quota.*` subjects."""
+
+from gpuweave.shared.api.bus import Answer, Asked, Endpoint, Namespace
+from gpuweave.shared.api.quota import GpuQuotaSpec, QuotaDefaults, Totals
+from gpuweave.shared.api.request import Requests
+
+
+class QuotaRequest(Asked, frozen=True):
+    namespace: Namespace = "default"
+
+
+class AdmitRequest(QuotaRequest, frozen=True):
+    requests: Requests = ()
+    """One pod's, in normal form. With none, the reply only gives the defaults."""
+
+
+class AdmitReply(Answer, frozen=True):
+    defaults: QuotaDefaults
+    """Field by field, from the first quota by name that sets it."""
+    refusals: list[str]
+    """Each ceiling that the pod is over."""
+
+
+class QuotaState(Answer, frozen=True):
+    name: str
+    spec: GpuQuotaSpec
+    used_percent: int
+    alert: bool
+
+
+class QuotaReply(Answer, frozen=True):
+    used: Totals
+    quotas: list[QuotaState]
+
+
+ADMIT = Endpoint("quota.admit", AdmitRequest, AdmitReply)
+GET = Endpoint("quota.get", QuotaRequest, QuotaReply)
+SUBJECTS = (ADMIT.name, GET.name)

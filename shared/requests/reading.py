@@ -1,0 +1,34 @@
+"""What a pod asks of us, whichever dialect it is written in."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from gpuweave.shared.api.profile import ProfileSpec
+from gpuweave.shared.api.quota import QuotaDefaults
+from gpuweave.shared.api.request import Requests
+
+
+class Context(NamedTuple):
+    """All that reading depends on, besides the pod."""
+
+    enrolled: bool = False
+    """Whether the pod's namespace is labelled gpuweave.io/enabled=true."""
+    schedulers: Collection[str] = ()
+    """Other schedulers' names whose pods the operator gives to us."""
+    profile: Callable[[str], ProfileSpec | None] = lambda name: None
+    defaults: QuotaDefaults = QuotaDefaults()
+
+
+class Reading(NamedTuple):
+    requests: Requests = ()
+    """Empty for a pod that we place but give no card."""
+    taken_resources: frozenset[str] = frozenset()
+    """Resource names that the requests stand for, to be removed from every container."""
+    annotations: Mapping[str, str] = {}
+    """To write, so that reading our own output gives the same again."""
+    qos: str | None = None
+    enabled_replicas: int | None = None
+    port_name: str | None = None
+    """The container port that is to get an automatic host port."""
+    needs_dpu: bool = False
+    warnings: tuple[str, ...] = ()

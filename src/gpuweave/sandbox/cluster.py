@@ -16,7 +16,7 @@ from gpuweave.sandbox.install import install, render_chart, service_account_toke
 from gpuweave.sandbox.keeper import launch_keeper
 from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.ports import PortClaims
-from gpuweave.sandbox.probes import wait_for_admission, wait_for_allocator, wait_for_policies
+from gpuweave.sandbox.probes import wait_for_admission, wait_for_policies, wait_for_service
 from gpuweave.sandbox.processes import (
     LEFT_OUT_WHEN_BARE,
     SERVERS,
@@ -121,8 +121,8 @@ async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: i
     try:
         if service == "webhook":
             await wait_for_admission(kube)
-        elif service == "gpu-allocator":
-            await wait_for_allocator(sandbox.nats_url)
+        else:
+            await wait_for_service(sandbox.nats_url, service)
     except GpuweaveError as error:
         raise sandbox.with_log(service, error) from error
 

@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from gpuweave.sandbox.waiting import NotYet, wait_until
-from gpuweave.shared.api.gpu_messages import USAGE
 from gpuweave.shared.api.names import PREFIX, SCHEDULER, env_annotation
 from gpuweave.shared.api.pod import PODS, Pod
 from gpuweave.shared.bus.client import Bus
@@ -13,6 +12,13 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.client import Kube, KubeRefusal
 
 _DRY_RUN = {"dryRun": "All"}
+_HARMLESS_SUBJECTS = {
+    "gpu-allocator": "gpu.usage",
+    "quota": "quota.get",
+    "pod-counter": "counter.get",
+    "port-allocator": "ports.list",
+    "dpu-selector": "dpu.list",
+}
 
 
 def _pod(annotations: dict[str, str]) -> dict[str, Any]:
@@ -50,14 +56,20 @@ async def wait_for_admission(kube: Kube) -> None:
     await wait_until("admission does not work", admitted)
 
 
-async def wait_for_allocator(nats_url: str) -> None:
-    """A replica is ready as a standby; only a leader answers."""
+async def wait_for_service(nats_url: str, service: str) -> None:
+    """A replica is ready as a standby; only a leader answers. Any reply counts, even an error."""
 
     async def answers() -> None:
         try:
-            await bus.call_raw(USAGE.name, b"{}")
+            await bus.call_raw(_HARMLESS_SUBJECTS[service], b"{}")
         except BusError as error:
-            raise NotYet(str(error)) from error
+            # Only a request that got no reply has a cause, in the NATS client.
+            if error.__cause__ is not None:
+                raise NotYet(str(error)) from error
 
     async with await Bus.connect(nats_url, "sandbox") as bus:
-        await wait_until("gpu-allocator does not answer on the bus", answers)
+        await wait_until(f"{service} does not answer on the bus", answers)
+
+
+async def wait_for_allocator(nats_url: str) -> None:
+    await wait_for_service(nats_url, "gpu-allocator")

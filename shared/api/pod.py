@@ -20,6 +20,7 @@ class ContainerPort(Record, frozen=True):
     host_port: int = 0
     host_ip: str = field(default="", name="hostIP")
     protocol: str = "TCP"
+    name: str = ""
 
 
 class Container(Record, frozen=True):
@@ -52,6 +53,8 @@ class PodSpec(Record, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
     preemption_policy: str = ""
     host_network: bool = False
     node_selector: dict[str, str] | None = None
@@ -71,6 +74,7 @@ class ContainerStatus(Record, frozen=True):
 
 class PodStatus(Record, frozen=True):
     phase: str = ""
+    qos_class: str = ""
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

@@ -27,10 +27,15 @@ _KNOWN_PROXIES = frozenset(
 
 def default_container(pod: Pod) -> tuple[str, ...]:
     """kubectl's default container, else the first that is not a known proxy."""
-    present = [container.name for container in pod.spec.containers]
     preferred = pod.metadata.annotations.get(_DEFAULT_CONTAINER)
-    if preferred in present:
+    if preferred and any(container.name == preferred for container in pod.spec.containers):
         return (preferred,)
+    return first_container(pod)
+
+
+def first_container(pod: Pod) -> tuple[str, ...]:
+    """Leaves aside a known proxy, which an earlier webhook may have put in front."""
+    present = [container.name for container in pod.spec.containers]
     return tuple([name for name in present if name not in _KNOWN_PROXIES] or present)[:1]
 
 

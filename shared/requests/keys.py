@@ -9,22 +9,38 @@ from gpuweave.shared.requests.native import AMOUNT_KEYS
 
 INJECT_CONTAINER = "inject-container"
 QOS = "qos"
+PROFILE = "workload-profile"
+ENABLED_REPLICAS = "enabled-replicas"
+HOST_PORT = "host-port"
+PORT_NAME = "port-name"
+DPU = "dpu"
+EGPU = "egpu"
 # They make a pod ours even if it asks for no GPU, as a gang's launcher does.
-PLACEMENT_KEYS = ("gang", "gang-size", QOS)
-SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER, *PLACEMENT_KEYS)
-RESERVED_KEYS = (
-    "gpupool",
-    "workload-profile",
-    "enabled-replicas",
-    "host-port",
-    "port-name",
-    "dpu",
-    "egpu",
-)
+PLACEMENT_KEYS = ("gang", "gang-size", QOS, HOST_PORT, PORT_NAME, DPU)
+SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER, PROFILE, EGPU, ENABLED_REPLICAS, *PLACEMENT_KEYS)
+RESERVED_KEYS = ("gpupool",)
+LABEL_KEYS = (HOST_PORT, PORT_NAME)
+"""May be labels as well as annotations."""
 ENABLED_LABEL = f"{names.PREFIX}enabled"
+TAKEN_RESOURCES = f"{names.PREFIX}taken-resources"
+"""On every pod that we read in another dialect: what its containers' resources said."""
 
-_WRITTEN_BY_US = frozenset({names.REQUEST, names.TRACEPARENT, names.ALLOCATION, names.FENCE})
-_USER_KEYS = frozenset(names.PREFIX + key for key in (*SERVED_KEYS, *RESERVED_KEYS))
+_WRITTEN_BY_US = frozenset(
+    {
+        names.REQUEST,
+        names.TRACEPARENT,
+        names.ALLOCATION,
+        names.FENCE,
+        names.SLOT,
+        names.PORT,
+        names.TAG_LABEL,
+        f"{names.PREFIX}dpu-name",
+        TAKEN_RESOURCES,
+    }
+)
+_NEVER_LABELS = frozenset(
+    names.PREFIX + key for key in (*SERVED_KEYS, *RESERVED_KEYS) if key not in LABEL_KEYS
+)
 # Natural guesses whose spelling is far from the key, or closer to the wrong one.
 _GUESSES = {
     "vram": "vram-request",
@@ -35,16 +51,26 @@ _GUESSES = {
     "gpu-fraction": "share",
     "gpu": "gpu-count",
     "gpus": "gpu-count",
+    "profile": PROFILE,
 }
-_MOST_SUGGESTIONS = 20
+_MOST_SUGGESTIONS = 10
+
+
+def spell_own(key: str) -> str:
+    return names.PREFIX + key
 
 
 def own_values(metadata: ObjectMeta) -> dict[str, str]:
-    """The annotations under our prefix that a user wrote, by short name."""
-    return {
-        key.removeprefix(names.PREFIX): value
+    return values_under(names.PREFIX, metadata)
+
+
+def values_under(prefix: str, metadata: ObjectMeta) -> dict[str, str]:
+    """What a user wrote under a prefix, by short name. An annotation beats a label."""
+    labels = metadata.labels
+    return {key: labels[prefix + key] for key in LABEL_KEYS if prefix + key in labels} | {
+        key.removeprefix(prefix): value
         for key, value in metadata.annotations.items()
-        if key.startswith(names.PREFIX) and key not in _WRITTEN_BY_US
+        if key.startswith(prefix) and key not in _WRITTEN_BY_US
     }
 
 
@@ -53,7 +79,7 @@ def key_problems(values: dict[str, str], labels: dict[str, str]) -> list[str]:
     return [f"{names.PREFIX}{key[:80]}: {shown(values[key])} {_advice(key)}" for key in strays] + [
         f"{key}: {shown(value)} is a label: move it to metadata.annotations"
         for key, value in labels.items()
-        if key in _USER_KEYS
+        if key in _NEVER_LABELS
     ]
 
 

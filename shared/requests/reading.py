@@ -19,6 +19,14 @@ class Context(NamedTuple):
     defaults: QuotaDefaults = QuotaDefaults()
 
 
+class Asked(NamedTuple):
+    """What one dialect makes of a pod."""
+
+    source: str
+    """A key and its value, by which a message can name the dialect."""
+    requests: Requests
+
+
 class Reading(NamedTuple):
     requests: Requests = ()
     """Empty for a pod that we place but give no card."""

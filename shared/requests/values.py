@@ -17,6 +17,7 @@ LONGEST_VALUE = 1024
 _NUMBER_AND_UNIT = re.compile(
     r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*([A-Za-z%]*)"
 )
+_OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _BINARY_UNIT = re.compile(r"([kmgtpe])ib?")
 _LOOSE_UNIT = re.compile(r"([kmgt])b?")
 _DECIMAL_UNITS = frozenset("kMGTPE")
@@ -79,6 +80,35 @@ def read_count(text: str) -> int:
     if unit or number.denominator != 1 or not 1 <= number <= MAX_CARDS:
         raise ValueError(f"is not a number of cards: write {example}")
     return int(number)
+
+
+def read_number(text: str, example: str) -> Fraction:
+    _, number, unit = _split(text, example)
+    if unit:
+        raise ValueError(f"takes no unit: write {example}")
+    return number
+
+
+def read_whole(text: str, unit: str, most: int) -> int:
+    """A whole number in any form that the API server may give it, such as 3k for 3000."""
+    try:
+        number = parse_quantity(text.strip())
+    except ValueError:
+        number = None
+    if number is None or number.denominator != 1 or not 0 <= number <= most:
+        raise ValueError(f"is not a number of {unit}: write a whole number from 0 to {most}")
+    return int(number)
+
+
+def read_mib(text: str) -> int:
+    """Memory in a dialect that counts MiB and takes no unit."""
+    return read_whole(text, "MiB, such as 4096 for 4Gi", MAX_VRAM_MIB)
+
+
+def read_name(text: str) -> str:
+    if not _OBJECT_NAME.fullmatch(name := text.strip()):
+        raise ValueError("is not a name: write that of an object in the pod's own namespace")
+    return name
 
 
 def read_models(text: str) -> tuple[str, ...]:

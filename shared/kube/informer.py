@@ -47,6 +47,8 @@ class Informer(Generic[T]):
         self.objects: dict[str, T] = {}
         """By `namespace/name`, or by name for cluster-scoped kinds."""
         self.synced = asyncio.Event()
+        self.served = False
+        """Whether the last list found the kind."""
         self._kube = kube
         self._path = path
         self._type = type_
@@ -96,6 +98,7 @@ class Informer(Generic[T]):
         for key, item in found.items():
             self._store(key, item)
         self._version = listing.resource_version
+        self.served = bool(self._version)
         self.synced.set()
 
     async def _watch(self) -> None:

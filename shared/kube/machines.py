@@ -6,9 +6,17 @@ from typing import Any
 
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
-from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap, KubeObject
+from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap, KubeObject, ObjectMeta
 from gpuweave.shared.api.names import CARD_MODELS_CONFIG_MAP
-from gpuweave.shared.api.node import DRA_DRIVER, NODES, RESOURCE_SLICES, Node, ResourceSlice
+from gpuweave.shared.api.node import (
+    DRA_DRIVER,
+    NODES,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
+    Node,
+    ResourceClaim,
+    ResourceSlice,
+)
 from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.informer import Informer
@@ -27,6 +35,7 @@ class Machines:
         self._pools = Pools({}, {})
         self._listed_by: dict[str, set[str]] = {}
         self._dra_slices: dict[str, set[str]] = {}
+        self._dra_claims: dict[str, set[str]] = {}
         self._nodes = Informer(kube, NODES.path(), Node, self._node_changed)
         self._gpu_nodes = Informer(kube, GPU_NODES.path(), GpuNode, self._cards_changed)
         self._pool_objects = Informer(kube, GPU_POOLS.path(), GpuPool, self._pools_changed)
@@ -48,18 +57,21 @@ class Machines:
             {"fieldSelector": f"spec.driver={DRA_DRIVER}"},
             optional=True,
         )
-        self.inventory: list[Informer[Any]] = [dra, self._gpu_nodes, self._nodes]
+        claims = Informer(
+            kube, RESOURCE_CLAIMS.path(), ResourceClaim, self._claim_changed, optional=True
+        )
+        self.inventory: list[Informer[Any]] = [dra, claims, self._gpu_nodes, self._nodes]
         self.configuration: list[Informer[Any]] = [models, self._pool_objects, self._templates]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        name = _name(old, new)
+        name = _metadata(old, new).name
         came_or_went = old is None or new is None
         self._rebuild(
             name, *(self._twins(self._gpu_nodes.objects.get(name)) if came_or_went else ())
         )
 
     def _cards_changed(self, old: GpuNode | None, new: GpuNode | None) -> None:
-        name = _name(old, new)
+        name = _metadata(old, new).name
         for card in old.spec.gpus if old else ():
             _discard(self._listed_by, card.uuid, name)
         for card in new.spec.gpus if new else ():
@@ -72,6 +84,15 @@ class Machines:
         if new and new.spec.devices:
             self._dra_slices.setdefault(new.spec.node_name, set()).add(new.metadata.name)
         self._rebuild(*(one.spec.node_name for one in (old, new) if one))
+
+    def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        before, after = (claim.nodes_with_cards() if claim else set() for claim in (old, new))
+        key = _metadata(old, new).key
+        for node in before - after:
+            _discard(self._dra_claims, node, key)
+        for node in after - before:
+            self._dra_claims.setdefault(node, set()).add(key)
+        self._rebuild(*before ^ after)
 
     def _models_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         self._table = ModelTable(new.data if new else None)
@@ -104,15 +125,21 @@ class Machines:
                 owners = {u: self._owner(u) for u in uuids if len(self._listed_by[u]) > 1}
                 policy = self._pools.policy_for(node.metadata.labels)
                 machine = machine_of(
-                    node, gpu_node, self._table, policy, owners, name in self._dra_slices
+                    node,
+                    gpu_node,
+                    self._table,
+                    policy,
+                    owners,
+                    has_dra_driver=name in self._dra_slices,
+                    dra_claim=min(self._dra_claims.get(name, ()), default=""),
                 )
             self._on_change(name, machine)
 
 
-def _name(old: KubeObject | None, new: KubeObject | None) -> str:
+def _metadata(old: KubeObject | None, new: KubeObject | None) -> ObjectMeta:
     changed = new or old
     assert changed is not None
-    return changed.metadata.name
+    return changed.metadata
 
 
 def _discard(sets: dict[str, set[str]], key: str, member: str) -> None:

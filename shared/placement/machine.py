@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
-from gpuweave.shared.api.node import Node, Taint
+from gpuweave.shared.api.node import RELEASED, Node, Taint, is_released, plugin_resource
 from gpuweave.shared.api.quantity import resource_amount
 
 # A claim takes one for each card. The bound keeps a node's ledger entry within one message.
@@ -46,6 +46,19 @@ class Machine(Struct, frozen=True, gc=False):
     policy: str = "pack"
     """That of its pool."""
     has_dra_driver: bool = False
+    dra_claim: str = ""
+    """A ResourceClaim that holds one of its cards."""
+
+    @property
+    def other_owner(self) -> str:
+        """Why the cards are not ours to grant, whoever runs on the node."""
+        if is_released(self.labels):
+            return RELEASED
+        if self.has_dra_driver:
+            return "a DRA driver advertises its cards"
+        if resource := plugin_resource(self.allocatable):
+            return f"a device plugin advertises {resource}"
+        return self.dra_claim and f"the ResourceClaim {self.dra_claim} holds a card"
 
 
 def machine_of(
@@ -54,7 +67,9 @@ def machine_of(
     table: ModelTable,
     policy: str,
     owners: Mapping[str, str],
+    *,
     has_dra_driver: bool,
+    dra_claim: str,
 ) -> Machine:
     """`owners` gives the node of each card that several list."""
     name = node.metadata.name
@@ -71,6 +86,7 @@ def machine_of(
         cordoned=node.spec.unschedulable,
         policy=policy,
         has_dra_driver=has_dra_driver,
+        dra_claim=dra_claim,
     )
 
 

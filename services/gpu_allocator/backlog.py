@@ -64,6 +64,7 @@ class Backlog(Observer):
             self._consider(new, is_new=old is None)
             return
         self.queue.remove(pod.metadata.uid)
+        self._resting.discard(pod.metadata.uid)
         self._undone.pop(pod.metadata.uid, None)
         self.bind_failures.pop(pod.metadata.uid, None)
         self.unreported.pop(pod.metadata.key, None)
@@ -102,6 +103,9 @@ class Backlog(Observer):
         pause = min(_FIRST_RETRY_SECONDS * 2 ** min(times, 20), _LONGEST_RETRY_SECONDS)
         self._resting.add(uid)
         asyncio.get_running_loop().call_later(pause, self._rested, key, uid)
+
+    def is_resting(self, uid: str) -> bool:
+        return uid in self._resting
 
     def _rested(self, key: str, uid: str) -> None:
         self._resting.discard(uid)

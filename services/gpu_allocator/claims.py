@@ -18,14 +18,16 @@ from gpuweave.services.gpu_allocator.wanted import claim_demand
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import LONGEST_LEASE_SECONDS, ErrorCode
 from gpuweave.shared.api.meta import timestamp
+from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import place
-from gpuweave.shared.placement.explain import Explanation
 from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder, claim_id
-from gpuweave.shared.placement.packing.policy import Policy
+from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.quota import stated_gflops
+from gpuweave.shared.placement.report import Reporter
 from gpuweave.shared.telemetry import traceparent_of
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,12 @@ _REAP_SECONDS = 0.25
 
 class Claims:
     def __init__(
-        self, cluster: Cluster, policy: Policy, ledger: Ledger, binder: Binder, events: GrantEvents
+        self,
+        cluster: Cluster,
+        policy: PoolPolicies,
+        ledger: Ledger,
+        binder: Binder,
+        events: GrantEvents,
     ) -> None:
         self._cluster = cluster
         self._fleet = cluster.fleet
@@ -74,7 +81,7 @@ class Claims:
             await asyncio.sleep(_REAP_SECONDS)
 
     async def allocate(self, request: messages.AllocateRequest) -> messages.ClaimReply:
-        demand = claim_demand(request.request, request.node_selector)
+        demand = claim_demand(request.request, request.namespace, request.node_selector)
         asked = msgspec.json.encode((demand.gpu, demand.node_selector))
         terms = hashlib.blake2s(asked, digest_size=8).hexdigest()
         holder = self._live(request)
@@ -82,10 +89,14 @@ class Claims:
         if holder is None:
             placement = place(self._fleet, demand, self._policy)
             if placement is None:
-                raise BusError(ErrorCode.NO_ROOM, Explanation(self._fleet, demand).summary())
+                report = Reporter(self._fleet, self._policy).demand(demand)
+                code = ErrorCode.OVER_QUOTA if report.reason is Reason.QUOTA else ErrorCode.NO_ROOM
+                raise BusError(code, report.summary)
             self._policy.observe(demand)
             whole = demand.gpu is not None and demand.gpu.share_milli == WHOLE_CARD
-            claim = Claim(time.time() + request.lease_seconds, terms, whole)
+            claim = Claim(
+                time.time() + request.lease_seconds, terms, whole, stated_gflops(demand.requests)
+            )
             holder = claim_holder(
                 request.namespace, request.id, placement.node, placement.slices, claim
             )

@@ -17,6 +17,7 @@ from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.kube.client import STRATEGIC_PATCH, Conflict, Kube, KubeError, NotFound
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.kube.lease import Leadership
+from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.report import Reporter
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Conditions:
         self._leadership = leadership
         self._events = events
         self._pace = pace
-        self._last: tuple[Group, int, ExplainReply] | None = None
+        self._last: tuple[tuple[Group, Demand, int], ExplainReply] | None = None
 
     async def run(self) -> None:
         """Pods that have no reason yet go before those whose figures may have moved."""
@@ -104,9 +105,14 @@ class Conditions:
         if waiting is None:
             report = self._reporter.pod(pod)
         else:
-            if self._last is None or self._last[:2] != (waiting.group, backlog.changes):
-                self._last = waiting.group, backlog.changes, self._reporter.pod(pod)
-            report = self._last[2]
+            # A gang that is short of its size is explained as a whole, to every member alike.
+            whole = self._last is not None and self._last[1].reason is Reason.GANG
+            key = waiting.group, waiting.demand, backlog.changes
+            if self._last is None or not (
+                self._last[0] == key or (whole and self._last[0][::2] == key[::2])
+            ):
+                self._last = key, self._reporter.pod(pod)
+            report = self._last[1]
         return with_leaders_view(report, uid, backlog, self._reservations)
 
     async def _write(

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.binder import Binder, Decision
 from gpuweave.services.gpu_allocator.claims import Claims
 from gpuweave.services.gpu_allocator.conditions import Conditions
+from gpuweave.services.gpu_allocator.egpus import Egpus
 from gpuweave.services.gpu_allocator.events import GrantEvents, PodEvent, PodEvents
 from gpuweave.services.gpu_allocator.evictor import Evictor
 from gpuweave.services.gpu_allocator.fence import fence_unbound_pods
@@ -84,6 +85,7 @@ class Leader:
         )
         self._queries = Queries(cluster, policy, backlog, kept)
         self._claims = Claims(cluster, policy, self._ledger, self._binder, self._grant_events)
+        self._egpus = Egpus(kube, cluster, self._ledger, leadership, self._grant_events)
         self._server = BusServer(bus, runtime.tracer, runtime.metrics)
         bus.on_reconnect.append(self._ledger.store_may_be_lost)
 
@@ -96,11 +98,14 @@ class Leader:
         spawn("ledger", self._ledger.run())
         await self._ledger.rewrite()
         unfenced = [] if clean else await fence_unbound_pods(self._runtime.kube)
+        if not clean:
+            await self._egpus.fence()
         await self._cluster.resync()
         self._claims.yield_to_pods(records)
 
         self._cluster.observers += [
             self._grant_events,
+            self._egpus,
             self._evictor,
             self._reservations,
             self._starvation,
@@ -112,7 +117,8 @@ class Leader:
         for pod in unfenced:
             if pod.metadata.uid in holds:
                 self._scheduler.resume(pod, *holds[pod.metadata.uid])
-        await self._mend_gangs(clean)
+        await self._mend_gangs(clean, holds if records else None)
+        spawn("EGPUs", self._egpus.run())
         spawn("claims", self._claims.run())
         spawn("scheduler", self._scheduler.run())
         spawn("reservations", self._reservations.run())
@@ -132,14 +138,16 @@ class Leader:
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await self._binder.until_at_most(0)
                 await self._ledger.flush()
-        return self._binder.in_flight == 0 and not self._torn_gangs.deadlines
+        return not (
+            self._binder.in_flight or self._torn_gangs.deadlines or self._egpus.any_in_flight()
+        )
 
-    async def _mend_gangs(self, clean: bool) -> None:
+    async def _mend_gangs(self, clean: bool, stored_holds: Container[str] | None) -> None:
         """Before any other grant. After a clean hand-over, a gang under size has only shrunk."""
         for gang in self._torn_gangs.half_bound():
             waiting = self._backlog.queue.members(gang)
             if not (waiting and self._scheduler.decide(waiting[0])) and not clean:
-                self._torn_gangs.could_not_complete(gang)
+                self._torn_gangs.could_not_complete(gang, stored_holds)
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await self._binder.until_at_most(0)

@@ -116,8 +116,9 @@ class Planner:
         if not isinstance(head.group, GangKey):
             return _Unit([Member(pods[head.key], head.demand)], 1, None)
         waiting = self._backlog.queue.members(head.group)
-        needed = gang_state(self._fleet, head.group).needed
-        if needed is None or needed > len(waiting):
+        gang = gang_state(self._fleet, head.group)
+        needed = gang.needed
+        if needed is None or needed > len(waiting) or (gang.is_starting and not needed):
             return None
         members = [Member(pods[entry.key], entry.demand) for entry in waiting]
         return _Unit(members, max(needed, 1), head.group)

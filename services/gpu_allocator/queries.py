@@ -69,7 +69,7 @@ class Queries:
             raise BusError(ErrorCode.INVALID, "`cursor` must be the `next` of the page before")
         reporter = Reporter(self._fleet, self._policies, int(request.cursor or 0), request.limit)
         if request.request is not None:
-            return reporter.demand(claim_demand(request.request, {}))
+            return reporter.demand(claim_demand(request.request, request.namespace, {}))
         pod = self._cluster.pods.objects.get(f"{request.namespace}/{request.pod}")
         if pod is None:
             message = f"there is no pod {request.pod} in the namespace {request.namespace}"

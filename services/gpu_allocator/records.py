@@ -6,18 +6,12 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.bus.client import MAX_BODY_BYTES
 from gpuweave.shared.bus.kv import encode_key
+from gpuweave.shared.kept_keys import Stamp
 from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder
 
 BUCKET = "gpuweave-ledger"
 FORMAT_VERSION = 1
-
-
-class _Stamp(Record, frozen=True):
-    """The part that every format version keeps."""
-
-    version: int
-    term: int
 
 
 class PodHold(Record, frozen=True):
@@ -32,9 +26,10 @@ class ClaimHold(Record, frozen=True):
     expires_at: float
     terms: str
     exclusive: bool = False
+    stated_gflops: int | None = None
 
 
-class NodeRecord(_Stamp, frozen=True):
+class NodeRecord(Stamp, frozen=True):
     node: str
     pods: list[PodHold] = []
     claims: list[ClaimHold] = []
@@ -48,7 +43,7 @@ class NodeRecord(_Stamp, frozen=True):
                 c.id,
                 self.node,
                 c.gpus,
-                Claim(min(c.expires_at, latest), c.terms, c.exclusive),
+                Claim(min(c.expires_at, latest), c.terms, c.exclusive, c.stated_gflops),
             )
             for c in self.claims
         ]
@@ -72,6 +67,7 @@ def encode_record(node: NodeState, term: int, closed_until: float | None) -> byt
                     claim.expires_at,
                     claim.terms,
                     claim.exclusive,
+                    claim.stated_gflops,
                 )
             )
         elif holder.has_grant:
@@ -82,21 +78,3 @@ def encode_record(node: NodeState, term: int, closed_until: float | None) -> byt
         record.pods.clear()
         value = msgspec.json.encode(record)
     return value
-
-
-def decode_record(value: bytes) -> NodeRecord | None:
-    """None for a value that is damaged, or of a format that we do not know."""
-    try:
-        record = msgspec.json.decode(value, type=NodeRecord)
-    except (ValueError, RecursionError):
-        return None
-    return record if record.version == FORMAT_VERSION else None
-
-
-def stored_term(value: bytes) -> int:
-    try:
-        term = msgspec.json.decode(value, type=_Stamp).term
-    except (ValueError, RecursionError):
-        return 0
-    # A Lease counts its terms in 32 bits, so no leader wrote anything near the top.
-    return term if term < 1 << 30 else 0

@@ -104,13 +104,15 @@ class Reservations(Observer):
         if old is None or group is None:
             return
         waiting = self._backlog.queue.get(old.metadata.uid)
-        if not (new and new.waits) or (waiting and waiting.group != group):
+        if not (self._backlog.is_resting(old.metadata.uid) or (waiting and waiting.group == group)):
             self.drop(group)
             self._backlog.wake(group)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(1)
-            for group, reservation in self.by_group.items():
+            for group, reservation in list(self.by_group.items()):
                 if time.monotonic() > reservation.until:
                     self._backlog.wake(group)
+                    if not self._backlog.queue.members(group):
+                        self.drop(group)

@@ -7,7 +7,7 @@ from opentelemetry.trace import Tracer
 
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.binder import Binder, Decision
-from gpuweave.services.gpu_allocator.binding import grant_annotations
+from gpuweave.services.gpu_allocator.binding import dpu_annotations, grant_annotations
 from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queue import Waiting
 from gpuweave.shared.api import names
@@ -113,10 +113,11 @@ class Scheduler:
         machine = self._cluster.fleet.nodes[holder.node].machine
         assert waiting is not None and machine is not None
         self._backlog.queue.remove(holder.id)
-        annotations = {}
-        if (request := waiting.demand.gpu) is not None:
-            annotations = grant_annotations(request, holder.slices, machine, self._cdi_prefix)
-        metadata = self._cluster.pods.objects[waiting.key].metadata
+        pod, demand = self._cluster.pods.objects[waiting.key], waiting.demand
+        annotations = dpu_annotations(pod, machine) if demand.needs_dpu else {}
+        if requests := demand.requests:
+            annotations |= grant_annotations(requests, holder.slices, machine, self._cdi_prefix)
+        metadata = pod.metadata
         span = self._tracer.start_span(
             "bind",
             parent_context(metadata.annotations.get(names.TRACEPARENT)),

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from collections.abc import Container
 
 from gpuweave.services.gpu_allocator.evictor import Evictor
 from gpuweave.services.gpu_allocator.reservations import Reservation, Reservations
+from gpuweave.shared.api import names
 from gpuweave.shared.api.gang import GangKey
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.gangs import gang_state
@@ -38,8 +40,17 @@ class TornGangs:
         self._reservations.keep(key, Reservation(holders, set(), False, self._grace_seconds))
         self.deadlines.setdefault(key, time.monotonic() + self._grace_seconds)
 
-    def could_not_complete(self, key: GangKey) -> None:
-        """It gets time only if it is preempting."""
+    def could_not_complete(self, key: GangKey, stored_holds: Container[str] | None) -> None:
+        """After a crash. `stored_holds` has the ledger's pod UIDs, unless the store was lost.
+
+        A gang that has only shrunk also has old members that wait, but none with a hold.
+        """
+        if stored_holds is not None and not any(
+            pod.metadata.uid in stored_holds or names.REQUEST not in pod.metadata.annotations
+            for pod in gang_state(self._fleet, key).waiting
+        ):
+            return
+        # It gets time only if it is preempting.
         wait = self._grace_seconds if key in self._reservations.by_group else 0
         self.deadlines[key] = time.monotonic() + wait
 

@@ -12,7 +12,7 @@ from gpuweave.shared.api.names import NATIVE_GPU
 from gpuweave.shared.placement.blockers import Blocker
 from gpuweave.shared.placement.decide import has_room
 from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.holder import Holder, reservation_id
 from gpuweave.shared.placement.preemption.options import priority_floor
 
 # Past this many nodes, a full decision for each group is cheaper than a look at each node.
@@ -47,18 +47,18 @@ class Waker:
     def machine_changed(self, node: str) -> None:
         self._roomier.add(node)
         self._new_machines = True
-        self._due |= {Blocker.MACHINES, Blocker.ROOM, Blocker.RELATIONS}
+        self._due |= {Blocker.MACHINES, Blocker.ROOM, Blocker.RELATIONS, Blocker.QUOTA}
 
     def holder_changed(self, old: Holder | None) -> None:
         self._due.add(Blocker.RELATIONS)
         if old is not None:
             self._roomier.add(old.node)
-            self._due.add(Blocker.ROOM)
+            self._due |= {Blocker.ROOM, Blocker.QUOTA}
             if old.grant_unreadable or NATIVE_GPU in old.resources:
                 self.machine_changed(old.node)
 
     def facts_changed(self) -> None:
-        self._due |= {Blocker.ROOM, Blocker.RELATIONS}
+        self._due |= {Blocker.ROOM, Blocker.RELATIONS, Blocker.QUOTA}
 
     def charge(self, seconds: float, *, for_room: bool) -> None:
         """Accounts for a retry that failed."""
@@ -83,7 +83,17 @@ class Waker:
     def _offer_room(self) -> None:
         nodes = [self._fleet.nodes[name] for name in self._roomier if name in self._fleet.nodes]
 
+        # Kept room is no obstacle to its owner, nor to a higher priority.
+        kept = [holder for node in nodes for holder in node.holders.values() if holder.reserved]
+        owners = {holder.id for holder in kept}
+        lowest = min((holder.priority for holder in kept), default=None)
+
         def may_fit(members: list[Waiting]) -> bool:
+            if lowest is not None and (
+                members[0].demand.priority > lowest
+                or any(reservation_id(member.uid) in owners for member in members)
+            ):
+                return True
             is_gang = isinstance(members[0].group, GangKey)
             return len(nodes) > _MOST_NODES_TO_CHECK or any(
                 has_room(node, member.demand)

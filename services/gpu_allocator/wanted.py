@@ -22,7 +22,7 @@ _SPELLING = {
 }
 
 
-def claim_demand(wanted: Wanted, node_selector: Mapping[str, str]) -> Demand:
+def claim_demand(wanted: Wanted, namespace: str, node_selector: Mapping[str, str]) -> Demand:
     values = {
         "share": wanted.share,
         "vram-request": wanted.vram,
@@ -40,6 +40,7 @@ def claim_demand(wanted: Wanted, node_selector: Mapping[str, str]) -> Demand:
     return Demand(
         resources=((CLAIM_SLOTS, request.count),),
         gpu=request,
+        payer=namespace,
         node_selector=tuple(sorted(node_selector.items())),
         tolerations=(Toleration(key=NATIVE_GPU, operator="Exists"),),
     )

@@ -47,6 +47,7 @@ class ErrorCode(StrEnum):
     NOT_FOUND = "not_found"
     CONFLICT = "conflict"
     NO_ROOM = "no_room"
+    OVER_QUOTA = "over_quota"
     TOO_LARGE = "too_large"
     BUSY = "busy"
     UNAVAILABLE = "unavailable"

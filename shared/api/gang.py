@@ -7,7 +7,7 @@ from gpuweave.shared.api.meta import Kind, KubeObject, ObjectMeta, Record
 
 GANG = f"{names.PREFIX}gang"
 GANG_SIZE = f"{names.PREFIX}gang-size"
-MAX_GANG_SIZE = 10_000
+MAX_GANG_SIZE = 4096
 
 
 class Marker(NamedTuple):

@@ -19,6 +19,7 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.api.reasons import NodeVerdict, Reason
 
+HolderKind = Literal["pod", "claim", "egpu"]
 _Value = str | int | float | None
 
 
@@ -62,7 +63,7 @@ class ReleaseReply(Answer, frozen=True):
 class Grant(Record, frozen=True):
     """One holder of cards. A claim's name is its id."""
 
-    kind: Literal["pod", "claim"]
+    kind: HolderKind
     namespace: str
     name: str
     node: str
@@ -74,7 +75,7 @@ class Grant(Record, frozen=True):
 class ListRequest(PageRequest, frozen=True):
     namespace: Namespace | None = None
     node: Name | None = None
-    kind: Literal["pod", "claim"] | None = None
+    kind: HolderKind | None = None
 
 
 class ListReply(Answer, frozen=True):
@@ -88,6 +89,7 @@ class Usage(Answer, frozen=True):
     compute_milli: int
     gpus_milli: int
     """Each slice's larger fraction of its card, summed."""
+    gflops: int
 
 
 class NamespaceUsage(Usage, frozen=True):

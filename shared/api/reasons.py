@@ -10,6 +10,7 @@ class Reason(StrEnum):
 
     UNSCHEDULABLE = "Unschedulable"
     GANG = "WaitingForGang"
+    QUOTA = "QuotaExceeded"
     INVALID = "InvalidRequest"
     BIND_FAILED = "SchedulerError"
 
@@ -29,6 +30,9 @@ class Cause(StrEnum):
     TOPOLOGY_SPREAD = "TopologySpread"
     VOLUME = "Volume"
     VOLUME_LIMIT = "VolumeLimit"
+    NO_DPU = "NoDPU"
+    TAKEN = "SlotOrPortTaken"
+    EGPU = "EGPU"
     CPU = "CPU"
     MEMORY = "Memory"
     POD_COUNT = "PodCount"

@@ -6,6 +6,8 @@ gpu-allocator watches it. The CLI lists it once, and so reasons from the same fa
 import asyncio
 from typing import Any
 
+from gpuweave.shared.api import names
+from gpuweave.shared.api.egpu import EGPUS, Egpu
 from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.pod import PODS, Pod
 from gpuweave.shared.kube.client import Kube
@@ -13,8 +15,10 @@ from gpuweave.shared.kube.facts import fact_informers
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.kube.machines import Machines
 from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.holder import Holder, bound_holder
+from gpuweave.shared.placement.holder import Holder, bound_holder, egpu_holder, egpu_id
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.resources import pod_resources
+from gpuweave.shared.placement.scope import scope_of
 
 
 class Observer:
@@ -36,8 +40,9 @@ class Cluster:
         self.fleet = Fleet()
         self.observers: list[Observer] = []
         self.pods = Informer(kube, PODS.path(), Pod, self._pod_changed)
+        self.egpus = Informer(kube, EGPUS.path(), Egpu, self._egpu_changed)
         machines = Machines(kube, system_namespace, self._set_machine)
-        self._holdings: list[Informer[Any]] = [*machines.inventory, self.pods]
+        self._holdings: list[Informer[Any]] = [*machines.inventory, self.egpus, self.pods]
         self.informers: list[Informer[Any]] = [
             *machines.configuration,
             *fact_informers(kube, self.fleet.facts, self._announce_facts, self._announce_gang),
@@ -79,11 +84,31 @@ class Cluster:
             self.release(pod.metadata.uid)
         elif new.spec.node_name:
             self.hold(bound_holder(new))
+        if pod.spec.scheduler_name != names.SCHEDULER:
+            self._count_native_gpus(pod, is_live=new is not None and not new.finished)
         gangs = self._move_member(old, new)
         for observer in self.observers:
             observer.pod_changed(old, new)
         for gang in gangs:
             self._announce_gang(gang)
+
+    def _egpu_changed(self, old: Egpu | None, new: Egpu | None) -> None:
+        if new and new.status and new.status.gpus:
+            self.hold(egpu_holder(new, new.status.gpus, "granted"))
+        elif old and (new is None or (old.status and old.status.gpus)):
+            self.release(egpu_id(old.metadata.namespace, old.metadata.name))
+        self._announce_facts()
+
+    def _count_native_gpus(self, pod: Pod, is_live: bool) -> None:
+        """A native quota counts such a pod from its creation, bound or not."""
+        by_namespace, metadata = self.fleet.facts.native_gpus, pod.metadata
+        counted = by_namespace.get(metadata.namespace, {})
+        if is_live and (cards := pod_resources(pod).get(names.NATIVE_GPU)):
+            by_namespace.setdefault(metadata.namespace, {})[metadata.uid] = cards, scope_of(pod)
+        elif counted.pop(metadata.uid, None):
+            if not counted:
+                del by_namespace[metadata.namespace]
+            self._announce_facts()
 
     def _move_member(self, old: Pod | None, new: Pod | None) -> set[GangKey]:
         members = self.fleet.facts.gang_members

@@ -1,45 +1,15 @@
-"""What a request takes from a card, and which cards have room for it."""
+"""Which cards have room for a request."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from gpuweave.shared.api.card_models import model_matches
-from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
+from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import CardKind, Machine
+from gpuweave.shared.placement.needs import may_use, names_cards, need_on
 
 NEVER = 1 << 40
-
-
-class Need(NamedTuple):
-    vram_mib: int
-    compute_milli: int
-
-
-def models_allow(models: tuple[str, ...], model: str) -> bool:
-    return not models or any(model_matches(name, model) for name in models)
-
-
-def wants_model(request: GpuRequest, kind: CardKind) -> bool:
-    return models_allow(request.models, kind.model)
-
-
-def compute_milli(gflops: int, kind: CardKind) -> int:
-    return -(-gflops * WHOLE_CARD // kind.gflops)
-
-
-@lru_cache(maxsize=16384)
-def need_on(request: GpuRequest, kind: CardKind) -> Need | None:
-    """Shares round down, absolute amounts round up, and nothing positive becomes zero.
-
-    None if this kind of card cannot serve the request whatever its size.
-    """
-    if not wants_model(request, kind) or (request.gflops and not kind.gflops):
-        return None
-    compute = compute_milli(request.gflops, kind) if request.gflops else request.share_milli
-    return Need(request.vram_mib or max(1, kind.vram_mib * compute // WHOLE_CARD), compute)
 
 
 def needs_by_kind(fleet: Fleet, request: GpuRequest) -> tuple[Ints, Ints]:
@@ -66,7 +36,21 @@ def cards_with_room(fleet: Fleet, request: GpuRequest) -> Mask:
         room[:, rows] = (fleet.card_vram.take(rows, axis=1) >= vram.take(kinds)) & (
             fleet.card_compute.take(rows, axis=1) >= compute.take(kinds)
         )
-    return room
+    return usable(fleet, request, room)
+
+
+def usable(fleet: Fleet, request: GpuRequest, cards: Mask) -> Mask:
+    """Those of the marked cards that the request's list of UUIDs or indices allows."""
+    if not names_cards(request):
+        return cards
+
+    def bits(machine: Machine) -> int:
+        return sum(may_use(request, card) << at for at, card in enumerate(machine.cards))
+
+    allowed = fleet.by_machine(("usable", request.only), bits, np.uint64)
+    positions = np.arange(len(cards), dtype=np.uint64)[:, None]
+    marks: Mask = (allowed >> positions & np.uint64(1)).astype(np.bool_)
+    return cards & marks
 
 
 def enough_of_one_model(fleet: Fleet, cards: Mask, count: int) -> Mask:
@@ -93,7 +77,7 @@ def card_choices(node: NodeState, request: GpuRequest) -> list[list[int]]:
             kind, need = card.kind, need_on(request, card.kind)
         if (
             need is not None
-            and card.healthy
+            and may_use(request, card)
             and node.free_vram[position] >= need.vram_mib
             and node.free_compute[position] >= need.compute_milli
         ):

@@ -6,11 +6,18 @@ import numpy as np
 from msgspec import Struct
 
 from gpuweave.shared.api.grant import Slice
-from gpuweave.shared.placement.cards import card_choices, need_on
+from gpuweave.shared.placement.allowance import Allowance, amounts_held, within_quota
+from gpuweave.shared.placement.cards import card_choices
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.needs import need_on
 from gpuweave.shared.placement.packing.policy import Policy
+from gpuweave.shared.placement.quota import stated_gflops
 from gpuweave.shared.placement.rules.check import PreFilter
+from gpuweave.shared.placement.rules.draws import drawn_slices
+from gpuweave.shared.placement.rules.grants import assign
 from gpuweave.shared.placement.rules.links import best_linked
 from gpuweave.shared.placement.rules.node_resources import has_resources
 from gpuweave.shared.placement.rules.registry import ALL_RULES, PREFERENCES, checks
@@ -36,38 +43,55 @@ def has_room(node: NodeState, demand: Demand) -> bool:
     """A quick look at one node's resources and cards. The other rules may still refuse it."""
     return (
         node.machine is not None
-        and (demand.gpu is None or bool(card_choices(node, demand.gpu)))
+        and (demand.gpu is None or demand.draws or bool(card_choices(node, demand.gpu)))
         and has_resources(node, node.machine, demand)
     )
 
 
 def place(fleet: Fleet, demand: Demand, policy: Policy) -> Placement | None:
     """Changes nothing: the caller adds the holder."""
-    rows = np.flatnonzero(fitting_nodes(fleet, demand))
-    if not len(rows):
+    allowed = within_quota(fleet, demand)
+    if allowed is None:
         return None
-    node, machine = fleet.at(_best_row(fleet, demand, policy, rows))
-    volumes = choose_volumes(fleet, demand, node) if demand.volumes else ()
-    request = demand.gpu
-    if request is None:
-        return Placement(node.name, (), volumes)
-    choices = best_linked(machine, card_choices(node, request), request.count)
+    rows = np.flatnonzero(fitting_nodes(fleet, allowed))
+    while len(rows):
+        node, machine = fleet.at(_best_row(fleet, allowed, policy, rows))
+        slices = _choose_slices(fleet, node, machine, allowed, policy)
+        if not (node.row in fleet.mixed_rows and _is_over_quota(fleet, node, demand, slices)):
+            volumes = choose_volumes(fleet, demand, node) if demand.volumes else ()
+            return Placement(node.name, slices, volumes)
+        rows = rows[rows != node.row]
+    return None
+
+
+def _choose_slices(
+    fleet: Fleet, node: NodeState, machine: Machine, demand: Demand, policy: Policy
+) -> tuple[Slice, ...]:
+    first = demand.gpu
+    if first is None:
+        return ()
+    if demand.draws:
+        return drawn_slices(fleet, demand)
+    choices = best_linked(machine, card_choices(node, first), first.count)
+    chosen = policy.choose_cards(fleet, node, demand, apart(fleet, demand, node, choices))
+    assignment = assign(node, demand.requests, chosen) if demand.more_gpus else (chosen,)
     slices = []
-    for position in sorted(
-        policy.choose_cards(fleet, node, demand, apart(fleet, demand, node, choices))
-    ):
-        card = machine.cards[position]
-        need = need_on(request, card.kind)
-        assert need is not None
-        slices.append(
-            Slice(
-                uuid=card.uuid,
-                vram_mib=need.vram_mib,
-                compute_milli=need.compute_milli,
-                containers=request.containers,
-            )
-        )
-    return Placement(node.name, tuple(slices), volumes)
+    for request, positions in zip(demand.requests, assignment, strict=True):
+        for card in (machine.cards[position] for position in sorted(positions)):
+            need = need_on(request, card.kind)
+            assert need is not None
+            slices.append(Slice(card.uuid, *need, request.containers))
+    return tuple(slices)
+
+
+def _is_over_quota(
+    fleet: Fleet, node: NodeState, demand: Demand, slices: tuple[Slice, ...]
+) -> bool:
+    """Grants on cards of different kinds can come to more than they would on any one kind."""
+    if demand.draws or demand.payer not in fleet.facts.limits:
+        return False
+    holder = Holder("", node.name, slices=slices, stated_gflops=stated_gflops(demand.requests))
+    return bool(Allowance(fleet, demand.payer, demand.scope).excesses(amounts_held(holder, node)))
 
 
 def _best_row(fleet: Fleet, demand: Demand, policy: Policy, rows: Ints) -> int:

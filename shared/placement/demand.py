@@ -8,10 +8,11 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.affinity import NodeAffinity
 from gpuweave.shared.api.gang import stated_size
 from gpuweave.shared.api.pod import Pod, Toleration
-from gpuweave.shared.api.request import GpuRequest, decode_requests
-from gpuweave.shared.placement.holder import HostPort, host_ports, service_of
+from gpuweave.shared.api.request import GpuRequest, Requests, decode_requests
+from gpuweave.shared.placement.holder import HostPort, Token, host_ports, service_of, tokens_of
 from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
+from gpuweave.shared.placement.scope import Scope, scope_of
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 from gpuweave.shared.placement.volumes.needs import PodVolumes, volumes_of
 
@@ -32,6 +33,22 @@ class Demand(Struct, frozen=True, gc=False, cache_hash=True):
     service: str = ""
     priority: int = 0
     preempts: bool = False
+    more_gpus: Requests = ()
+    """The grants beside `gpu`, which is the largest."""
+    payer: str = ""
+    """The namespace whose quotas apply."""
+    scope: Scope = ()
+    tokens: tuple[Token, ...] = ()
+    needs_dpu: bool = False
+
+    @property
+    def requests(self) -> Requests:
+        return (self.gpu, *self.more_gpus) if self.gpu else ()
+
+    @property
+    def draws(self) -> bool:
+        """Whether its room comes from an EGPU, and not from the free room of cards."""
+        return self.gpu is not None and bool(self.gpu.egpu)
 
 
 def resource_needs(amounts: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
@@ -45,7 +62,7 @@ def demand_of(pod: Pod) -> Demand:
     stated_size(pod.metadata)
     stored = pod.metadata.annotations.get(names.REQUEST)
     try:
-        gpu = None if stored is None else decode_requests(stored)[0]
+        requests = sorted(decode_requests(stored), key=_size, reverse=True) if stored else []
     except ValueError as error:
         raise ValueError(
             f"{names.REQUEST} cannot be read ({error}). Create the pod again"
@@ -53,7 +70,8 @@ def demand_of(pod: Pod) -> Demand:
     spec = pod.spec
     return Demand(
         resources=resource_needs(pod_resources(pod)),
-        gpu=gpu,
+        gpu=requests[0] if requests else None,
+        more_gpus=tuple(requests[1:]),
         node_selector=tuple(sorted(spec.node_selector.items())) if spec.node_selector else (),
         tolerations=spec.tolerations,
         node_affinity=spec.affinity.node_affinity if spec.affinity else None,
@@ -65,4 +83,13 @@ def demand_of(pod: Pod) -> Demand:
         service=service_of(pod),
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
+        payer=pod.metadata.namespace,
+        scope=scope_of(pod),
+        tokens=tokens_of(pod),
+        needs_dpu=names.DPU in pod.metadata.annotations,
     )
+
+
+def _size(request: GpuRequest) -> tuple[int, ...]:
+    fraction = max(request.share_milli, request.vram_milli, request.compute_milli)
+    return request.count, fraction, request.vram_mib, request.gflops

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuweave.shared.api.names import NATIVE_GPU
+from gpuweave.shared.api.node import plugin_resource
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.facts import Facts
 from gpuweave.shared.placement.holder import Holder
@@ -36,6 +36,8 @@ class NodeState:
         self.free_vram: list[int] = []
         """By the card's position in `machine.cards`. Negative on an overfilled card."""
         self.free_compute: list[int] = []
+        self.egpu_room: dict[tuple[str, str], tuple[int, int]] = {}
+        """By EGPU and card UUID: the memory and compute that its pods have not drawn."""
         self.other_owner = ""
         """Why the cards are not ours to grant, if they are not."""
 
@@ -45,27 +47,44 @@ class NodeState:
         compute = dict.fromkeys(vram, WHOLE_CARD)
         used: dict[str, int] = {}
         other_owner = ""
+        self.egpu_room = {}
+        drawers = []
         for holder in self.holders.values():
             for name, amount in holder.resources.items():
                 used[name] = used.get(name, 0) + amount
+            if holder.drawn_from:
+                drawers.append(holder)
+                continue
             for part in holder.slices:
+                if holder.egpu:
+                    self.egpu_room[holder.id, part.uuid] = part.vram_mib, part.compute_milli
                 if part.uuid in vram:
                     # A whole card stays whole, even if the driver later reports more memory.
-                    spare = vram[part.uuid] if holder.exclusive else 0
+                    whole = holder.exclusive and part.compute_milli == WHOLE_CARD
+                    spare = vram[part.uuid] if whole else 0
                     vram[part.uuid] -= max(part.vram_mib, spare)
                     compute[part.uuid] -= part.compute_milli
             if holder.grant_unreadable:
                 other_owner = f"the grant of pod {holder.namespace}/{holder.name} cannot be read"
-        if used.get(NATIVE_GPU):
-            other_owner = f"a pod holds a card as {NATIVE_GPU}"
-        if self.machine and self.machine.allocatable.get(NATIVE_GPU):
-            other_owner = f"a device plugin advertises {NATIVE_GPU}"
-        if self.machine and self.machine.has_dra_driver:
-            other_owner = "a DRA driver advertises its cards"
+        for holder in drawers:
+            self._draw(holder, vram, compute)
+        if resource := plugin_resource(used):
+            other_owner = f"a pod holds a card as {resource}"
         self.used = used
         self.free_vram = list(vram.values())
         self.free_compute = list(compute.values())
-        self.other_owner = other_owner
+        self.other_owner = (self.machine.other_owner if self.machine else "") or other_owner
+
+    def _draw(self, holder: Holder, vram: dict[str, int], compute: dict[str, int]) -> None:
+        """What its EGPU does not cover, as when that has been deleted, comes from the card."""
+        for part in holder.slices:
+            key = holder.drawn_from, part.uuid
+            vram_left, compute_left = self.egpu_room.get(key, (0, 0))
+            vram_left, compute_left = vram_left - part.vram_mib, compute_left - part.compute_milli
+            self.egpu_room[key] = max(vram_left, 0), max(compute_left, 0)
+            if part.uuid in vram:
+                vram[part.uuid] += min(vram_left, 0)
+                compute[part.uuid] += min(compute_left, 0)
 
 
 class Index(Protocol):

@@ -16,12 +16,18 @@ class Gang(NamedTuple):
     running: list[Pod]
     """Bound or being bound, by any scheduler."""
     succeeded: int
+    """Of this run: an earlier one may have had the same name."""
     waiting: list[Pod]
 
     @property
     def present(self) -> int:
-        # With nobody running, the finished pods belong to an earlier run under the same name.
-        return len(self.running) + (self.succeeded if self.running else 0)
+        return len(self.running) + self.succeeded
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it owes its size to binds that are still in flight, and may yet be undone."""
+        in_flight = sum(not pod.spec.node_name for pod in self.running)
+        return in_flight > 0 and self.present - in_flight < (self.size or 0)
 
     @property
     def needed(self) -> int | None:
@@ -34,17 +40,17 @@ class Gang(NamedTuple):
 
         Members that replace dead ones are younger than the last bind, so they do not count.
         """
-        binds = [pod.status.condition("PodScheduled") for pod in self.running if pod.spec.node_name]
-        last = max((bind.last_transition_time or "" for bind in binds if bind), default="")
+        last = max(map(_bound_at, self.running), default="")
         passed_over = sum((pod.metadata.creation_timestamp or "") <= last for pod in self.waiting)
         return bool(last) and 0 < (self.needed or 0) <= passed_over
 
 
 def gang_state(fleet: Fleet, key: GangKey) -> Gang:
-    running, waiting, sizes, succeeded = [], [], [], 0
+    running, waiting, sizes, succeeded = [], [], [], []
     for uid, pod in fleet.facts.gang_members.get(key, {}).items():
         if pod.metadata.deletion_timestamp or pod.finished:
-            succeeded += pod.status.phase == "Succeeded"
+            if pod.status.phase == "Succeeded":
+                succeeded.append(pod)
             continue
         with suppress(ValueError):
             sizes.append(stated_size(pod.metadata) or 0)
@@ -54,4 +60,16 @@ def gang_state(fleet: Fleet, key: GangKey) -> Gang:
             waiting.append(pod)
     size = fleet.facts.pod_group_sizes.get(key) or max(sizes, default=0) or None
     waiting = [pod for pod in waiting if not pod.spec.scheduling_gates]
-    return Gang(key, size, running, succeeded, waiting)
+    return Gang(key, size, running, _ran_beside(running, succeeded), waiting)
+
+
+def _ran_beside(running: list[Pod], succeeded: list[Pod]) -> int:
+    if not (running and succeeded):
+        return 0
+    began = min(pod.metadata.creation_timestamp or "" for pod in running)
+    return sum(_bound_at(pod) >= began for pod in succeeded)
+
+
+def _bound_at(pod: Pod) -> str:
+    bind = pod.status.condition("PodScheduled") if pod.spec.node_name else None
+    return (bind.last_transition_time if bind else None) or ""

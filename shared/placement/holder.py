@@ -1,4 +1,4 @@
-"""Whatever takes room on a node: a pod, ours or not, or a claim made on the bus."""
+"""Whatever takes room on a node: a pod, ours or not, a claim made on the bus, or an EGPU."""
 
 from typing import Literal, NamedTuple
 
@@ -6,13 +6,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.egpu import Egpu
 from gpuweave.shared.api.gang import GangKey, gang_of
+from gpuweave.shared.api.gpu_messages import HolderKind
 from gpuweave.shared.api.grant import Slice, decode_grant
 from gpuweave.shared.api.pod import Pod
-from gpuweave.shared.api.request import WHOLE_CARD, decode_requests
+from gpuweave.shared.api.request import WHOLE_CARD, Requests, decode_requests
 from gpuweave.shared.placement.machine import CLAIM_SLOTS
+from gpuweave.shared.placement.quota import stated_gflops
 from gpuweave.shared.placement.relations import Relations, relations_of
 from gpuweave.shared.placement.resources import pod_resources
+from gpuweave.shared.placement.scope import Scope, scope_of
 from gpuweave.shared.placement.volumes.needs import PodVolumes, VolumeChoice, volumes_of
 
 
@@ -27,6 +31,11 @@ class Claim(Struct, frozen=True, gc=False):
     terms: str
     """A digest of what was asked for, to tell a repeat from a different request."""
     exclusive: bool = False
+    stated_gflops: int | None = None
+
+
+Token = tuple[str, str]
+"""An annotation whose value only one live pod may have."""
 
 
 class Holder(Struct, frozen=True, gc=False):
@@ -42,6 +51,13 @@ class Holder(Struct, frozen=True, gc=False):
     grant_unreadable: bool = False
     exclusive: bool = False
     """It asked for whole cards."""
+    stated_gflops: int | None = None
+    scope: Scope = ()
+    tokens: tuple[Token, ...] = ()
+    egpu: Literal["", "held", "granted"] = ""
+    """For an EGPU: whether its status shows the grant yet."""
+    drawn_from: str = ""
+    """The id of the EGPU inside whose slice the pod's lie."""
     labels: dict[str, str] = {}
     relations: Relations | None = None
     volumes: PodVolumes | None = None
@@ -63,8 +79,8 @@ class Holder(Struct, frozen=True, gc=False):
         return bool(self.slices) and not self.reserved
 
     @property
-    def kind(self) -> Literal["pod", "claim"]:
-        return "claim" if self.claim else "pod"
+    def kind(self) -> HolderKind:
+        return "claim" if self.claim else "egpu" if self.egpu else "pod"
 
 
 def claim_id(namespace: str, name: str) -> str:
@@ -84,7 +100,18 @@ def claim_holder(
         slices,
         claim=claim,
         exclusive=claim.exclusive,
+        stated_gflops=claim.stated_gflops,
     )
+
+
+def egpu_id(namespace: str, name: str) -> str:
+    return f"egpu {namespace} {name}"
+
+
+def egpu_holder(egpu: Egpu, slices: tuple[Slice, ...], state: Literal["held", "granted"]) -> Holder:
+    namespace, name = egpu.metadata.namespace, egpu.metadata.name
+    holder_id, node = egpu_id(namespace, name), egpu.spec.node_name
+    return Holder(holder_id, node, namespace, name, slices=slices, egpu=state, pinned=True)
 
 
 def pod_holder(
@@ -92,6 +119,7 @@ def pod_holder(
 ) -> Holder:
     metadata = pod.metadata
     owner = metadata.controller
+    requests = _requests(pod) if slices else ()
     return Holder(
         id=metadata.uid,
         node=node,
@@ -99,7 +127,13 @@ def pod_holder(
         name=metadata.name,
         resources=pod_resources(pod),
         slices=slices,
-        exclusive=bool(slices) and _wants_whole_cards(pod),
+        exclusive=any(request.share_milli == WHOLE_CARD for request in requests),
+        stated_gflops=stated_gflops(requests),
+        scope=scope_of(pod) if slices else (),
+        tokens=tokens_of(pod),
+        drawn_from=egpu_id(metadata.namespace, requests[0].egpu)
+        if requests and requests[0].egpu
+        else "",
         host_ports=host_ports(pod),
         labels=metadata.labels,
         relations=relations_of(pod),
@@ -114,11 +148,18 @@ def pod_holder(
     )
 
 
-def _wants_whole_cards(pod: Pod) -> bool:
+def _requests(pod: Pod) -> Requests:
     try:
-        return decode_requests(pod.metadata.annotations[names.REQUEST])[0].share_milli == WHOLE_CARD
+        return decode_requests(pod.metadata.annotations[names.REQUEST])
     except (KeyError, ValueError):
-        return False
+        return ()
+
+
+def tokens_of(pod: Pod) -> tuple[Token, ...]:
+    annotations = pod.metadata.annotations if pod.spec.scheduler_name == names.SCHEDULER else {}
+    return tuple(
+        [(key, annotations[key]) for key in (names.SLOT, names.PORT) if key in annotations]
+    )
 
 
 def reservation_id(uid: str) -> str:

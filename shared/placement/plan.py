@@ -1,6 +1,6 @@
 """Places several pods as one: a gang, or a single pod for which room must be made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from gpuweave.shared.placement.holder import Holder, pod_holder
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.pool_policies import PoolPolicies
 from gpuweave.shared.placement.preemption.options import Clearing
-from gpuweave.shared.placement.preemption.search import find_victims
+from gpuweave.shared.placement.preemption.search import VictimSearch
 from gpuweave.shared.placement.trial import Trial
 
 
@@ -30,6 +30,9 @@ class Plan(NamedTuple):
     missed: list[Member]
     blocker: Blocker | None
     """None if enough members have a place."""
+
+
+_Victims = Callable[[Demand], list[Holder] | None]
 
 
 def holder_for(fleet: Fleet, member: Member, policy: Policy) -> Holder | None:
@@ -48,11 +51,43 @@ def make_plan(
 ) -> Plan:
     """Places as many as fit. With `clearing`, it makes room for `needed`, and for no more."""
     ordered = sorted(members, key=_size, reverse=True) if len(members) > 1 else members
-    plan = _attempt(fleet, ordered, needed, policies, clearing)
-    if plan.blocker is not None and clearing is None and len(set(map(_size, members))) > 1:
+    if clearing is not None:
+        return _plan_with_room_made(fleet, ordered, needed, policies, clearing)
+    plan = _attempt(fleet, ordered, needed, policies)
+    if plan.blocker is not None and len(set(map(_size, members))) > 1:
         # A policy keeps room for pods to come, and that can split the room which this gang needs.
-        tight = _attempt(fleet, ordered, needed, policies.by_name["best-fit"], None)
-        return max(plan, tight, key=lambda attempt: len(attempt.holders))
+        # And where some members may be left out, those had better be the large ones.
+        orders = [ordered, ordered[::-1]] if len(members) > needed else [ordered]
+        tight = (_attempt(fleet, order, needed, policies.by_name["best-fit"]) for order in orders)
+        return max(plan, *tight, key=lambda attempt: len(attempt.holders))
+    return plan
+
+
+def _plan_with_room_made(
+    fleet: Fleet, members: Sequence[Member], needed: int, policy: Policy, clearing: Clearing
+) -> Plan:
+    search = VictimSearch(fleet, clearing)
+    batches: list[list[Holder]] = []
+    in_vain: set[Demand] = set()
+
+    def victims_for(demand: Demand) -> list[Holder] | None:
+        # Members mostly differ only in their labels, and a search in vain is the dearest kind.
+        alike = demand if demand.relations else replace(demand, labels=())
+        victims = None if alike in in_vain else search.take(demand)
+        if victims is None:
+            in_vain.add(alike)
+        else:
+            batches.append(victims)
+        return victims
+
+    plan = _attempt(fleet, members, needed, policy, victims_for)
+    if plan.blocker is None and len(batches) > 1:
+        # A later victim, such as a whole gang, may free enough for the earlier ones to stay.
+        fewer = _attempt(
+            fleet, members, needed, policy, lambda _: batches.pop() if batches else None
+        )
+        if fewer.blocker is None and len(fewer.awaited) < len(plan.awaited):
+            return fewer
     return plan
 
 
@@ -67,16 +102,19 @@ def _size(member: Member) -> tuple[object, ...]:
 
 
 def _attempt(
-    fleet: Fleet, members: Sequence[Member], needed: int, policy: Policy, clearing: Clearing | None
+    fleet: Fleet,
+    members: Sequence[Member],
+    needed: int,
+    policy: Policy,
+    victims_for: _Victims | None = None,
 ) -> Plan:
     holders: list[Holder] = []
     with Trial(fleet) as trial:
 
-        def settle(member: Member, make_room: Clearing | None) -> bool:
+        def settle(member: Member, make_room: _Victims | None) -> bool:
             holder = holder_for(fleet, member, policy)
             if holder is None and make_room is not None:
-                victims = find_victims(fleet, member.demand, make_room) or []
-                make_room.took(victims)
+                victims = make_room(member.demand) or []
                 trial.remove(victim.id for victim in victims)
                 holder = holder_for(fleet, member, policy) if victims else None
             if holder is not None:
@@ -86,7 +124,7 @@ def _attempt(
             return holder is not None
 
         missed = list(members)
-        for make_room in (None, clearing) if clearing else (None,):
+        for make_room in (None, victims_for) if victims_for else (None,):
             while missed:
                 before = len(missed)
                 missed = [

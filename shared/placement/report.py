@@ -11,13 +11,18 @@ from gpuweave.shared.api.gang import gang_of
 from gpuweave.shared.api.gpu_messages import ExplainReply, State
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.reasons import Reason
+from gpuweave.shared.placement.allowance import excesses_by_kind, within_quota
+from gpuweave.shared.placement.blockers import quota_in_the_way
+from gpuweave.shared.placement.decide import fitting_nodes
 from gpuweave.shared.placement.demand import Demand, demand_of
 from gpuweave.shared.placement.explain import Explanation
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.gangs import Gang, gang_state
-from gpuweave.shared.placement.holder import bound_holder, reservation_id
+from gpuweave.shared.placement.holder import Holder, bound_holder, reservation_id
 from gpuweave.shared.placement.plan import Member, Plan, make_plan
 from gpuweave.shared.placement.pool_policies import PoolPolicies
+from gpuweave.shared.placement.preemption.options import Eviction, priority_floor
+from gpuweave.shared.placement.preemption.search import VictimSearch
 from gpuweave.shared.placement.trial import Trial
 
 
@@ -32,7 +37,7 @@ class Reporter(NamedTuple):
     def demand(self, demand: Demand) -> ExplainReply:
         explanation = Explanation(self.fleet, demand)
         stop = self.start + self.limit
-        return ExplainReply(
+        report = ExplainReply(
             state=State.FITS if explanation.fitting else State.WAITING,
             reason=None if explanation.fitting else Reason.UNSCHEDULABLE,
             summary=explanation.summary(),
@@ -41,6 +46,18 @@ class Reporter(NamedTuple):
             nodes=explanation.verdicts(self.start, stop),
             next=str(stop) if stop < explanation.nodes else "",
         )
+        if excesses := self._quota_excesses(demand, room_exists=bool(explanation.fitting)):
+            summary = f"It is over quota. {'; '.join(excesses)}."
+            return replace(report, state=State.WAITING, reason=Reason.QUOTA, summary=summary)
+        return report
+
+    def _quota_excesses(self, demand: Demand, room_exists: bool) -> list[str]:
+        """Also where the only room is on cards that are too large for what is left of a quota."""
+        by_kind = excesses_by_kind(self.fleet, demand)
+        allowed = within_quota(self.fleet, demand)
+        if by_kind and room_exists and not (allowed and fitting_nodes(self.fleet, allowed).any()):
+            return next(iter(by_kind.values()))
+        return quota_in_the_way(self.fleet, demand)
 
     def pod(self, pod: Pod) -> ExplainReply:
         if settled := _not_waiting(self.fleet, pod):
@@ -58,7 +75,26 @@ class Reporter(NamedTuple):
         with Trial(self.fleet) as trial:
             # Room that is kept for the pod is not in its way.
             trial.remove(reservation_id(p.metadata.uid) for p in (gang.waiting if gang else [pod]))
-            return self._gang(gang, demand) if gang and gang.needed != 0 else self.demand(demand)
+            if gang and gang.needed != 0:
+                return self._gang(gang, demand)
+            report = self.demand(demand)
+            if report.reason is Reason.UNSCHEDULABLE and self._only_budgets_bar_preemption(demand):
+                summary = f"{report.summary} Disruption budgets keep it from preempting."
+                return replace(report, summary=summary)
+            return report
+
+    def _only_budgets_bar_preemption(self, demand: Demand) -> bool:
+        fleet = self.fleet
+        if not (
+            fleet.facts.budgets and demand.preempts and demand.priority > priority_floor(fleet)
+        ):
+            return False
+
+        def could(within_budgets: bool) -> bool:
+            eviction = Eviction(fleet, demand.priority, within_budgets=within_budgets)
+            return VictimSearch(fleet, eviction).take(demand) is not None
+
+        return not could(True) and could(False)
 
     def next_member(self, plan: Plan) -> ExplainReply:
         """Why the first member that a plan missed does not fit beside the others."""
@@ -87,7 +123,37 @@ class Reporter(NamedTuple):
                 return replace(self.demand(demand), state=State.FITS, reason=None, summary=summary)
             report = self.next_member(plan)
             summary += f" For {plan.missed[0].pod.metadata.name}, {report.summary}"
+            if not report.never_fits and _outgrows(self.fleet, members, gang.needed):
+                summary += " The gang can never fit these nodes, even when they are empty."
+                report = replace(report, never_fits=True)
         return replace(report, state=State.WAITING, reason=Reason.GANG, summary=summary)
+
+
+class _Emptied:
+    """The same machines, with no holders."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet, self.policies, self.version = Fleet(), PoolPolicies(), 0
+
+    def add(self, holder: Holder, row: int) -> None:
+        """It has no holders."""
+
+    remove = add
+
+
+def _outgrows(fleet: Fleet, members: Sequence[Member], needed: int) -> bool:
+    # These may depend on the pods and volumes that are there, which an empty fleet lacks.
+    if any(m.demand.relations or m.demand.volumes or m.demand.draws for m in members):
+        return False
+    emptied = fleet.index(_Emptied)
+    if emptied.version != fleet.machines_version:
+        emptied.version = fleet.machines_version
+        for name in {*emptied.fleet.nodes, *fleet.nodes}:
+            machine = fleet.nodes[name].machine if name in fleet.nodes else None
+            emptied.fleet.set_machine(
+                name, machine and replace(machine, ready=True, cordoned=False)
+            )
+    return make_plan(emptied.fleet, members, needed, emptied.policies).blocker is not None
 
 
 def _members(pods: Sequence[Pod]) -> list[Member]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from gpuweave.shared.api.names import MARKER_RESOURCE
 from gpuweave.shared.api.pod import Container, ContainerStatus, Pod
 from gpuweave.shared.api.quantity import resource_amount
 
@@ -36,6 +37,7 @@ def pod_resources(pod: Pod) -> Amounts:
     if spec.overhead:
         _add(total, _amounts(spec.overhead))
     total["pods"] = 1
+    total.pop(MARKER_RESOURCE, None)
     return total
 
 

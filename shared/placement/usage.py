@@ -1,12 +1,14 @@
 """Totals, derived from the holders."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from gpuweave.shared.api.gpu_messages import Capacity, Grant, Usage
 from gpuweave.shared.api.meta import timestamp
 from gpuweave.shared.api.request import WHOLE_CARD
+from gpuweave.shared.placement.allowance import amounts_held
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.quota import ONE_GPU, total_of
 
 
 def grant_of(holder: Holder) -> Grant:
@@ -17,7 +19,7 @@ def grant_of(holder: Holder) -> Grant:
         name=holder.name,
         node=holder.node,
         gpus=holder.slices,
-        uid=None if claim else holder.id,
+        uid=holder.id if holder.kind == "pod" else None,
         expires_at=timestamp(claim.expires_at) if claim else None,
     )
 
@@ -28,15 +30,16 @@ def capacity_of(fleet: Fleet) -> Capacity:
     return Capacity(nodes=len(nodes), cards=len(sizes), vram_mib=sum(sizes))
 
 
-def usage_of(fleet: Fleet, holders: Iterable[Holder]) -> Usage:
-    count = vram = compute = gpus = 0
-    for holder in holders:
-        machine = fleet.nodes[holder.node].machine
-        cards = machine.cards if machine else ()
-        count += bool(holder.slices)
-        for part in holder.slices:
-            size = next((card.kind.vram_mib for card in cards if card.uuid == part.uuid), None)
-            vram += part.vram_mib
-            compute += part.compute_milli
-            gpus += max(part.compute_milli, -(-part.vram_mib * WHOLE_CARD // size) if size else 0)
-    return Usage(holders=count, vram_mib=vram, compute_milli=compute, gpus_milli=gpus)
+def usage_of(fleet: Fleet, holders: Collection[Holder]) -> Usage:
+    """What pods draw from an EGPU is inside its slice, and is not counted again."""
+    held = [(holder, amounts_held(holder, fleet.nodes[holder.node])) for holder in holders]
+    total = total_of(amounts for _, amounts in held)
+    return Usage(
+        holders=total.pods,
+        vram_mib=total.vram_mib,
+        compute_milli=sum(
+            p.compute_milli for h, amounts in held if amounts.cards for p in h.slices
+        ),
+        gpus_milli=round(total.gpus * WHOLE_CARD / ONE_GPU),
+        gflops=total.gflops,
+    )

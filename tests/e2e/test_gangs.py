@@ -247,3 +247,18 @@ async def test_room_is_not_kept_for_ever_behind_a_service_that_never_ends(world)
         await world.bound(f"s{number}")
     finally:
         await world.restart("gpu-allocator")
+
+
+async def test_a_further_member_does_not_bind_on_the_strength_of_holds_in_flight(world):
+    await world.add_nodes(machine(cards=2))
+    await world.sandbox.stop("nats")
+    for name in ("g0", "g1"):
+        await world.create(name, member())
+    await asyncio.sleep(0.2)
+    await world.create("launcher", {"gang": "g", "gang-size": 2})
+    await asyncio.sleep(0.5)
+    launcher = await world.pod("launcher")
+    await world.sandbox.start("nats")
+
+    assert "nodeName" not in launcher["spec"]
+    await world.bound("launcher")

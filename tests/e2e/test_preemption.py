@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from gpuweave.shared.api.budget import BUDGETS
+from gpuweave.shared.api.pod import PODS
 from tests.support.builders import machine
 from tests.support.world import CLASSES, eventually, grant
 
@@ -94,7 +95,7 @@ async def test_a_budget_holds_until_it_allows_the_eviction(world, budget):
     await world.run("db", WHOLE, labels={"app": "db"})
     await world.set_phase("db", "Running")
     await world.create("high", WHOLE, priorityClassName="high")
-    await world.waiting("high")
+    await world.waiting("high", "Disruption budgets keep it from preempting")
     assert await world.leaving_now() == set()
 
     await budget(1)
@@ -165,3 +166,29 @@ async def test_qos_maps_to_the_operators_class_unless_the_pod_names_one(world):
         await world.restart("webhook")
 
     assert [pod["spec"]["priority"] for pod in (mapped, named, unmapped)] == [1000, 5, 5]
+
+
+async def test_a_preemptor_binds_when_another_pod_than_its_victim_makes_room(world):
+    await world.add_nodes(machine())
+    await world.run("low", HALF)
+    await world.run("peer", HALF, priorityClassName="high")
+    await world.create("high", HALF, priorityClassName="high")
+    await world.leaving({"low"})
+
+    await world.delete("peer")
+
+    await world.bound("high", seconds=5)
+
+
+async def test_kept_room_goes_back_when_its_pod_can_no_longer_be_placed(world):
+    await world.add_nodes(machine())
+    await world.run("low", WHOLE)
+    await world.create("high", WHOLE, priorityClassName="high")
+    await world.leaving({"low"})
+    labels = {"pod-group.scheduling.sigs.k8s.io/name": "g"}
+    await world.kube.patch(PODS.path("default", "high"), {"metadata": {"labels": labels}})
+    assert (await world.waiting("high", "min-available is missing"))["reason"] == "InvalidRequest"
+
+    await world.delete("low")
+
+    await world.run("next", WHOLE)

@@ -10,11 +10,14 @@ metadata:
   name: gpuweave-gpu-allocator
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces]
+    resources: [nodes, namespaces, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [gpuweave.io]
-    resources: [gpunodes, gpupools, schedulingconfigtemplates]
+    resources: [gpunodes, gpupools, schedulingconfigtemplates, gpuresourcequotas, egpus]
     verbs: [list, watch]
+  - apiGroups: [gpuweave.io]
+    resources: [egpus/status]
+    verbs: [patch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list, watch]

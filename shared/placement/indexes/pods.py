@@ -24,7 +24,7 @@ class Pods:
         self._namespaces: Counter[str] = Counter()
 
     def add(self, holder: Holder, row: int) -> None:
-        if holder.claim:
+        if holder.kind != "pod":
             return
         features: list[Hashable] = [*holder.labels, *holder.labels.items()]
         features.append((_NAMESPACE, holder.namespace))
@@ -36,7 +36,7 @@ class Pods:
         self._namespaces[holder.namespace] += 1
 
     def remove(self, holder: Holder, row: int) -> None:
-        if holder.claim:
+        if holder.kind != "pod":
             return
         self._table.remove(self._slots.pop(holder.id))
         self._namespaces[holder.namespace] -= 1

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.api.request import WHOLE_CARD
-from gpuweave.shared.placement.cards import models_allow
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Floats, Ints
 from gpuweave.shared.placement.machine import CardKind
+from gpuweave.shared.placement.needs import models_allow
 from gpuweave.shared.placement.packing.room import HOST_RESOURCES, TOO_LARGE, host_needs
 
 WINDOW = 2048
@@ -36,9 +36,11 @@ class Mix:
         self._window: deque[tuple[tuple[str, ...], tuple[int, ...]]] = deque(maxlen=WINDOW)
 
     def observe(self, demand: Demand) -> None:
-        if gpu := demand.gpu:
+        for gpu in () if demand.draws else demand.requests:
             self.arrivals += 1
-            amounts = gpu.count, gpu.share_milli, gpu.vram_mib, gpu.gflops, *host_needs(demand)
+            # The mix knows one fraction: a card is as full as the larger of the two leaves it.
+            share = max(gpu.share_milli, gpu.vram_milli, gpu.compute_milli)
+            amounts = gpu.count, share, gpu.vram_mib, gpu.gflops, *host_needs(demand)
             self._window.append((gpu.models, amounts))
 
     def sample(self, kinds: Sequence[CardKind | None]) -> Sample:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
-from gpuweave.shared.placement.cards import need_on
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
 from gpuweave.shared.placement.machine import CardKind
+from gpuweave.shared.placement.needs import need_on
 
 HOST_RESOURCES = ("cpu", "memory", "pods")
 TOO_LARGE = WHOLE_CARD + 1

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
-from gpuweave.shared.placement.cards import need_on
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.needs import may_use, need_on
 from gpuweave.shared.placement.preemption.options import NOBODY, Offer, Option
 
 # The search is exact until it has taken this many steps, and then keeps its best.
@@ -60,7 +60,7 @@ def _card_sets(
     lacks: dict[int, _Amounts] = {}
     for at, card in enumerate(machine.cards):
         need = need_on(request, card.kind)
-        if card.healthy and need and need.vram_mib <= card.kind.vram_mib:
+        if may_use(request, card) and need and need.vram_mib <= card.kind.vram_mib:
             if need.compute_milli > WHOLE_CARD:
                 continue
             lacks[at] = {
@@ -92,7 +92,8 @@ def _frees(holders: Iterable[Holder], node: NodeState) -> _Amounts:
     for holder in holders:
         if holder.node == node.name:
             amounts: list[tuple[Hashable, int]] = list(holder.resources.items())
-            for part in holder.slices:
+            # What it drew goes back to its EGPU, and not to the card.
+            for part in () if holder.drawn_from in node.holders else holder.slices:
                 amounts.append(((part.uuid, "vram"), part.vram_mib))
                 amounts.append(((part.uuid, "compute"), part.compute_milli))
             for key, amount in amounts:

@@ -8,12 +8,11 @@ import numpy as np
 
 from gpuweave.shared.api.gang import GangKey
 from gpuweave.shared.api.selectors import Selector, selects
-from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
 from gpuweave.shared.placement.gangs import gang_state
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
 
-_FREE = -(1 << 40)
 NOBODY = 1 << 40
 
 
@@ -42,17 +41,21 @@ class Clearing(Protocol):
     def levels(self, fleet: Fleet) -> Ints:
         """For each node, a bound below the priority of any option. NOBODY where there is none."""
 
+    def emptying(self, fleet: Fleet) -> Mask:
+        """The nodes that some holder is leaving anyway."""
+
     def offer(self, fleet: Fleet, node: NodeState) -> Offer: ...
 
-    def took(self, holders: Iterable[Holder]) -> None: ...
+    def took(self, holders: Collection[Holder]) -> bool:
+        """Says whether that changed any budget."""
 
 
 def lowest_priorities(fleet: Fleet) -> Ints:
-    """Of each node's pods. One that is leaving is lower than any."""
+    """Of each node's pods."""
 
     def lowest(node: NodeState, _: Machine) -> int:
         pods = (h for h in node.holders.values() if not (h.claim or h.pinned or h.reserved))
-        return min((_FREE if h.leaving else h.priority for h in pods), default=NOBODY)
+        return min((h.priority for h in pods if not h.leaving), default=NOBODY)
 
     return np.where(fleet.present, fleet.by_node("lowest priority", lowest, np.int64), NOBODY)
 
@@ -89,6 +92,7 @@ class Eviction:
         evicting: Collection[str] = (),
         spared: Collection[str] = (),
         overdue: str = "",
+        within_budgets: bool = True,
     ) -> None:
         """`evicting` are on their way out, though the API does not show it yet.
 
@@ -102,7 +106,7 @@ class Eviction:
         self._selectors: dict[str, list[tuple[str, Selector]]] = {}
         self._left: dict[Hashable, int] = {}
         self._gangs: dict[GangKey, tuple[int, Option | None]] = {}
-        for key, budget in fleet.facts.budgets.items():
+        for key, budget in fleet.facts.budgets.items() if within_budgets else ():
             if (selector := budget.spec.selector) is not None:
                 entry = key, selector.requirements()
                 self._selectors.setdefault(budget.metadata.namespace, []).append(entry)
@@ -113,8 +117,15 @@ class Eviction:
 
     def levels(self, fleet: Fleet) -> Ints:
         levels = lowest_priorities(fleet)
-        levels[self._leaving_rows] = _FREE
         return np.where(levels < self._priority, levels, NOBODY)
+
+    def emptying(self, fleet: Fleet) -> Mask:
+        def any_leaving(node: NodeState, _: Machine) -> bool:
+            return any(holder.leaving for holder in node.holders.values())
+
+        mask = fleet.by_node("emptying", any_leaving, np.bool_).copy()
+        mask[self._leaving_rows] = True
+        return mask
 
     def offer(self, fleet: Fleet, node: NodeState) -> Offer:
         offer = Offer([], [], {})
@@ -135,9 +146,12 @@ class Eviction:
             offer.budgets.update({k: self._left[k] for k in option.spends if k in self._left})
         return offer
 
-    def took(self, holders: Iterable[Holder]) -> None:
+    def took(self, holders: Collection[Holder]) -> bool:
         self._spend(holder for holder in holders if not self._is_leaving(holder))
-        self._gangs.clear()
+        for holder in holders:
+            if holder.gang:
+                self._gangs.pop(holder.gang, None)
+        return any(holder.gang or self._budgets_of(holder) for holder in holders)
 
     def _is_leaving(self, holder: Holder) -> bool:
         return bool(holder.leaving) or holder.id in self._evicting
@@ -196,5 +210,8 @@ class Attrition(NamedTuple):
         ]
         return Offer([], options, {})
 
-    def took(self, holders: Iterable[Holder]) -> None:
-        """There is no budget to spend."""
+    def emptying(self, fleet: Fleet) -> Mask:
+        return np.zeros(fleet.size, np.bool_)
+
+    def took(self, holders: Collection[Holder]) -> bool:
+        return False

@@ -6,24 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.api.reasons import Cause, Miss
-from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
+from gpuweave.shared.api.request import WHOLE_CARD, CardFilter, GpuRequest
 from gpuweave.shared.placement.cards import (
     NEVER,
-    Need,
     cards_with_room,
     enough_of_one_model,
-    need_on,
     needs_by_kind,
-    wants_model,
+    usable,
 )
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.needs import Need, may_use, need_on, wants_model
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 
 def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
-    return None if demand.gpu is None else _Cards(fleet, demand.gpu)
+    return None if demand.gpu is None or demand.draws else _Cards(fleet, demand.gpu)
 
 
 def large_enough(fleet: Fleet, request: GpuRequest) -> Mask:
@@ -31,7 +30,9 @@ def large_enough(fleet: Fleet, request: GpuRequest) -> Mask:
     vram, compute = needs_by_kind(fleet, request)
     sizes = np.array([kind.vram_mib if kind else 0 for kind in fleet.kinds])
     serves = (vram <= sizes) & (compute <= WHOLE_CARD)
-    return enough_of_one_model(fleet, serves.take(fleet.card_kind), request.count)
+    return enough_of_one_model(
+        fleet, usable(fleet, request, serves.take(fleet.card_kind)), request.count
+    )
 
 
 class _Cards(NamedTuple):
@@ -47,7 +48,8 @@ class _Cards(NamedTuple):
         kinds = fleet.card_kind
         vram, compute = needs_by_kind(fleet, request)
         wanted = np.array([bool(kind and wants_model(request, kind)) for kind in fleet.kinds])
-        serves = (vram < NEVER)[kinds]
+        named = usable(fleet, request, wanted[kinds])
+        serves = named & (vram < NEVER)[kinds]
         has_healthy = fleet.by_machine("cards", lambda m: any(card.healthy for card in m.cards))
         too_small = ~large_enough(fleet, request)
         left = fleet.present.copy()
@@ -72,12 +74,13 @@ class _Cards(NamedTuple):
         yield stage(Cause.NO_CARDS, "without a healthy card", has_healthy, _no_cards)
         yield stage(Cause.OTHER_OWNER, "not ours to share", _some(kinds > 0), _other_owner)
         yield stage(Cause.GPU_MODEL, "of another GPU model", _some(wanted[kinds]), _other_model)
+        yield stage(Cause.GPU_MODEL, "without the named cards", _some(named), _not_named)
         yield stage(Cause.UNKNOWN_TFLOPS, "of unknown TFLOPS", _some(serves), _unknown_tflops)
         yield stage(Cause.GPU_COUNT, "with too few cards", self._enough(serves), _too_few)
         yield stage(
             Cause.GPU_MEMORY,
             "short of GPU memory",
-            self._enough(fleet.card_vram >= vram[kinds]),
+            self._enough(serves & (fleet.card_vram >= vram[kinds])),
             _short_of_memory,
             self._gap(fleet.card_vram, vram[kinds]),
         )
@@ -117,13 +120,21 @@ def _no_cards(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
 
 
 def _other_owner(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
-    fix = "stop the node's device plugin or DRA driver, and let such pods end"
+    fix = "run `gpuweave node adopt` on it, and let its other holders end"
     return Miss(cause=Cause.OTHER_OWNER, message=node.other_owner, fix=fix)
 
 
 def _other_model(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
-    message = f"requested {' or '.join(request.models)}, the node has {_models(machine)}"
+    only = request.only or CardFilter()
+    wanted = " or ".join((*request.models, *only.exact_models, *only.model_parts)) or "any model"
+    but = f" but not {' or '.join(only.not_model_parts)}" if only.not_model_parts else ""
+    message = f"requested {wanted}{but}, the node has {_models(machine)}"
     return Miss(cause=Cause.GPU_MODEL, message=message, fix="add the node's model to gpu-model")
+
+
+def _not_named(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
+    message = "the pod's list of UUIDs or indices allows none of the node's cards"
+    return Miss(cause=Cause.GPU_MODEL, message=message, fix="widen the list")
 
 
 def _unknown_tflops(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
@@ -138,7 +149,7 @@ def _serving(request: GpuRequest, machine: Machine) -> list[list[tuple[int, Need
     """The cards that could serve the request, with its need on each, by model."""
     by_model: dict[str, list[tuple[int, Need]]] = {}
     for position, card in enumerate(machine.cards):
-        if card.healthy and (need := need_on(request, card.kind)):
+        if may_use(request, card) and (need := need_on(request, card.kind)):
             by_model.setdefault(card.kind.model, []).append((position, need))
     return list(by_model.values())
 

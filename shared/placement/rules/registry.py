@@ -6,7 +6,10 @@ from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.rules import (
     availability,
+    dpu,
+    draws,
     gpu,
+    grants,
     host_ports,
     links,
     node_resources,
@@ -16,6 +19,7 @@ from gpuweave.shared.placement.rules import (
     pod_preferences,
     replicas,
     taints,
+    tokens,
     topology_spread,
     volumes,
 )
@@ -24,6 +28,7 @@ from gpuweave.shared.placement.rules.check import Check, PreFilter, PreScore
 MACHINE_RULES: tuple[PreFilter, ...] = (
     availability.pre_filter,
     taints.pre_filter,
+    dpu.pre_filter,
     node_selection.selector_pre_filter,
     node_selection.affinity_pre_filter,
 )
@@ -33,11 +38,14 @@ ROOM_RULES: tuple[PreFilter, ...] = (
     host_ports.pre_filter,
     node_resources.pre_filter,
     gpu.pre_filter,
+    grants.pre_filter,
 )
 """Their verdict on a node improves only when that node changes or loses a holder."""
 
 RELATION_RULES: tuple[PreFilter, ...] = (
     volumes.pre_filter,
+    draws.pre_filter,
+    tokens.pre_filter,
     topology_spread.pre_filter,
     pod_affinity.pre_filter,
     pod_anti_affinity.pre_filter,

@@ -75,16 +75,17 @@ async def _judge(
     async with await Kube.connect(context=context) as kube:
         cluster = await read_cluster(kube)
         await add_claims(cluster.fleet)
-        reporter = Reporter(cluster.fleet, PoolPolicies(), 0, limit)
-        replies = []
-        for workload in workloads:
+        refused: dict[int, ExplainReply] = {}
+        pods = []
+        for number, workload in enumerate(workloads):
             try:
                 pod = await admitted(kube, workload, workload.namespace or namespace)
-                reply = forecast(reporter, pod, workload.replicas)
+                pods.append((pod, workload.replicas))
             except (KubeRefusal, ValueError, TypeError) as error:
-                reply = ExplainReply(State.INVALID, f"It would be refused: {error}", Reason.INVALID)
-            replies.append((workload.title, reply))
-    return replies
+                summary = f"It would be refused: {error}"
+                refused[number] = ExplainReply(State.INVALID, summary, Reason.INVALID)
+    judged = iter(forecast(Reporter(cluster.fleet, PoolPolicies(), 0, limit), pods))
+    return [(w.title, refused.get(number) or next(judged)) for number, w in enumerate(workloads)]
 
 
 async def _ask(namespace: str, name: str, limit: int, context: str | None) -> ExplainReply:

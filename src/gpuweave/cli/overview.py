@@ -1,13 +1,13 @@
 """Every card with its holders, and every pod that waits: what `top` and `demo` show."""
 
 from collections import defaultdict
-from typing import Literal
 
 from msgspec import field
 
 from gpuweave.cli.output import table
 from gpuweave.shared.api import names
 from gpuweave.shared.api.bus import Answer
+from gpuweave.shared.api.gpu_messages import HolderKind
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.fleet import NodeState
@@ -17,7 +17,7 @@ _BAR_WIDTH = 10
 
 
 class CardHolder(Answer, frozen=True):
-    kind: Literal["pod", "claim"]
+    kind: HolderKind
     namespace: str
     name: str
     vram_mib: int = field(name="vramMiB")
@@ -121,7 +121,7 @@ def render(overview: Overview) -> str:
 def _cells(card: CardRow) -> tuple[str, ...]:
     filled = min(_BAR_WIDTH, -(-card.granted_vram_mib * _BAR_WIDTH // card.vram_mib))
     holders = ", ".join(
-        f"{'claim ' if h.kind == 'claim' else ''}{h.namespace}/{h.name} ({h.vram_mib})"
+        f"{'' if h.kind == 'pod' else h.kind + ' '}{h.namespace}/{h.name} ({h.vram_mib})"
         for h in card.holders
     )
     return (

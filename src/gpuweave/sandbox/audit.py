@@ -38,7 +38,7 @@ async def audit(kube: Kube) -> Audit:
 def check(pods: list[Object], nodes: list[Object], gpu_nodes: list[Object]) -> Audit:
     capacity: dict[tuple[str, str], Fraction | int] = {}
     for node in nodes:
-        for resource, quantity in node["status"].get("allocatable", {}).items():
+        for resource, quantity in {"pods": "110", **node["status"].get("allocatable", {})}.items():
             capacity[node["metadata"]["name"], resource] = parse_quantity(quantity)
     cards = [(n["metadata"]["name"], card) for n in gpu_nodes for card in n["spec"].get("gpus", ())]
     for name, card in cards:
@@ -57,14 +57,18 @@ def check(pods: list[Object], nodes: list[Object], gpu_nodes: list[Object]) -> A
         used[name, "pods"] += 1
         for container in pod["spec"]["containers"]:
             for resource, quantity in container["resources"].get("requests", {}).items():
-                used[name, resource] += parse_quantity(quantity)
+                if resource != names.MARKER_RESOURCE:
+                    used[name, resource] += parse_quantity(quantity)
         grant = msgspec.json.decode(annotations.get(names.ALLOCATION, "[]"))
         for part in grant:
             for amount in ("vramMiB", "computeMilli"):
                 used[name, f"{part['uuid']} {amount}"] += part[amount]
         if names.REQUEST in annotations:
-            wanted = msgspec.json.decode(annotations[names.REQUEST]).get("count", 1)
-            if len({part["uuid"] for part in grant}) != wanted:
+            stored = msgspec.json.decode(annotations[names.REQUEST])
+            wanted = sum(
+                r.get("count", 1) for r in (stored if isinstance(stored, list) else [stored])
+            )
+            if len({(part["uuid"], *part.get("containers", ())) for part in grant}) < wanted:
                 faults.append(f"pod {pod['metadata']['name']} lacks its {wanted} cards")
     faults += [
         f"{name}: {resource} is {float(amount):g} of {float(capacity.get((name, resource), 0)):g}"

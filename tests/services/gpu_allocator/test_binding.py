@@ -3,7 +3,7 @@ import pytest
 from gpuweave.services.gpu_allocator.binding import grant_annotations
 from gpuweave.shared.api import grant, names
 from gpuweave.shared.api.request import GpuRequest
-from gpuweave.shared.placement.cards import need_on
+from gpuweave.shared.placement.needs import need_on
 from tests.support.builders import A100, machine
 
 
@@ -20,9 +20,9 @@ from tests.support.builders import A100, machine
 )
 def test_the_limits_that_a_container_sees(amounts, fraction, memory, compute):
     request = GpuRequest(containers=("a", "b"), **amounts)
-    part = grant.Slice("GPU-n1-0", *need_on(request, A100))
+    part = grant.Slice("GPU-n1-0", *need_on(request, A100), request.containers)
 
-    annotations = grant_annotations(request, [part], machine(kind=A100), "")
+    annotations = grant_annotations((request,), [part], machine(kind=A100), "")
 
     for container in request.containers:
         values = [annotations[names.env_annotation(container, v)] for v in grant.GRANT_VARIABLES]

@@ -1,8 +1,8 @@
 import pytest
 
 from gpuweave.shared.api.request import GpuRequest
-from gpuweave.shared.placement.cards import need_on
 from gpuweave.shared.placement.machine import CardKind
+from gpuweave.shared.placement.needs import need_on
 
 A10 = CardKind("NVIDIA A10", 23028, 125_000)
 

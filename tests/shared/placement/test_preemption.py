@@ -12,7 +12,7 @@ from gpuweave.shared.placement.decide import fitting_nodes
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.holder import Claim, Holder, HostPort
 from gpuweave.shared.placement.preemption.options import Eviction
-from gpuweave.shared.placement.preemption.search import find_victims
+from gpuweave.shared.placement.preemption.search import MOST_CANDIDATES, VictimSearch
 from gpuweave.shared.placement.trial import Trial
 from tests.support.builders import GIB, fleet_of, holder, machine
 
@@ -35,7 +35,7 @@ def add_budget(fleet, allowed, name="db"):
 
 
 def victims(fleet, demand, **options):
-    found = find_victims(fleet, demand, Eviction(fleet, demand.priority, **options))
+    found = VictimSearch(fleet, Eviction(fleet, demand.priority, **options)).take(demand)
     return None if found is None else {victim.name for victim in found}
 
 
@@ -134,7 +134,7 @@ def test_no_allowed_set_is_lower_or_fewer_than_the_one_chosen(seed):
     def cost(holders):
         return max(h.priority for h in holders), len(holders)
 
-    chosen = find_victims(fleet, demand, Eviction(fleet, demand.priority))
+    chosen = VictimSearch(fleet, Eviction(fleet, demand.priority)).take(demand)
 
     assert fleet.holders == before
     sets = sorted(
@@ -152,3 +152,14 @@ def test_no_allowed_set_is_lower_or_fewer_than_the_one_chosen(seed):
     assert chosen is None or (
         fits_without(chosen) and sum(h.labels == DB for h in chosen) <= allowed
     )
+
+
+def test_room_that_is_being_freed_is_found_behind_many_nodes_that_free_none():
+    names = [f"n{number}" for number in range(2 * MOST_CANDIDATES)]
+    fleet = fleet_of(*map(machine, names))
+    for name in names[:-1]:
+        fleet.add(on(0, 16, f"gpu-{name}", node=name))
+        fleet.add(on(0, 0, f"cpu-{name}", node=name, leaving="2"))
+    fleet.add(on(0, 16, "going", node=names[-1], leaving="2"))
+
+    assert victims(fleet, wanting(16)) == {"going"}

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.request import GpuRequest
-from gpuweave.shared.placement.cards import need_on
 from gpuweave.shared.placement.decide import fitting_nodes, place
 from gpuweave.shared.placement.demand import Demand, resource_needs
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Card, CardKind, Machine
+from gpuweave.shared.placement.needs import need_on
 from gpuweave.shared.placement.packing import pack
 from gpuweave.shared.placement.packing.policies import POLICIES
 from gpuweave.shared.placement.simulation import Simulation

@@ -6,3 +6,14 @@ webhook:
   # Where the API server finds a webhook that runs outside the cluster, as https://HOST:PORT.
   # Empty uses the Service gpuweave-webhook.
   url: ""
+  # Schedulers whose pods gpuweave takes over in enrolled namespaces, besides those of HAMi, KAI
+  # and TensorFusion. The webhook's GPUWEAVE_OTHER_SCHEDULERS must list the same.
+  otherSchedulers: []
+
+podCounter:
+  # The owners on which pod-counter may write gpuweave.io/enabled-count, by API group. Yours add
+  # to these. Example: {argoproj.io: [workflows]}
+  owners:
+    "": [replicationcontrollers]
+    apps: [replicasets, statefulsets, daemonsets]
+    batch: [jobs]

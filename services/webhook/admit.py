@@ -1,25 +1,36 @@
 """What admission does to a pod. Pure, and idempotent: its own output needs no further patch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gpuweave.services.webhook.devices import device_problems, mount_problems, privileged
-from gpuweave.services.webhook.environment import NO_CARDS, grant_variables, set_variables
-from gpuweave.services.webhook.patch import Admission, add, edit_annotations, remove
-from gpuweave.services.webhook.pod import ReviewedPod, ReviewedSpec
+from gpuweave.services.webhook.environment import (
+    NO_CARDS,
+    dpu_variable,
+    grant_variables,
+    set_variables,
+)
+from gpuweave.services.webhook.holds import Holds
+from gpuweave.services.webhook.patch import Admission, add, edit_map, remove
+from gpuweave.services.webhook.pod import EnvVar, ReviewedPod, ReviewedSpec
 from gpuweave.services.webhook.priority import set_priority
+from gpuweave.services.webhook.resources import resource_steps
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Toleration
-from gpuweave.shared.api.request import GpuRequest, encode_request
+from gpuweave.shared.api.request import encode_request
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.keys import ENABLED_LABEL, own_values
-from gpuweave.shared.requests.pod_request import is_placed_by_us, opts_out, read_request
+from gpuweave.shared.requests.ownership import opts_out
+from gpuweave.shared.requests.pod_request import read_pod
+from gpuweave.shared.requests.reading import Context, Reading
 
-# The API server fills in its default before we see the pod, so that name means "unset".
-_OUR_SCHEDULERS = ("", "default-scheduler", names.SCHEDULER)
 _GPU_TOLERATION = Toleration(key=names.NATIVE_GPU, operator="Exists", effect="NoSchedule")
-_GRANT_ANNOTATIONS = (names.ALLOCATION, names.FENCE)
+# Only we write these, so what a new pod brings is a copy or a forgery.
+_OUR_ANNOTATIONS = frozenset(
+    {names.REQUEST, names.SLOT, names.PORT, names.ALLOCATION, names.FENCE, f"{names.DPU}-name"}
+)
+_OUR_LABELS = frozenset({names.TAG_LABEL})
 _ENV_ANNOTATION = f".{names.ENV_DOMAIN}/"
 
 
@@ -28,31 +39,60 @@ class Defaults(NamedTuple):
 
     runtime_class: str
     qos_classes: Mapping[str, str] = {}
+    other_schedulers: Collection[str] = ()
 
 
-def admit_pod(pod: ReviewedPod, defaults: Defaults, traceparent: str | None) -> Admission:
-    """Raises RequestError to refuse the pod."""
-    if opts_out(pod):
-        ignored = f"the label {ENABLED_LABEL}=false is set, so gpuweave gives this pod no GPU"
-        return Admission([], [ignored] if own_values(pod.metadata) else [])
-
-    admission = Admission([], [])
+def read_admissible(pod: ReviewedPod, context: Context) -> Reading | None:
+    """None if the pod is not ours. Raises RequestError, with every problem, to refuse it."""
     problems: list[str] = []
-    request = None
+    reading = None
     try:
-        request = read_request(pod)
+        reading = read_pod(pod, context)
+        if reading is None:
+            return None
     except RequestError as error:
         problems += error.problems
-    if not (request or problems or is_placed_by_us(pod)):
-        _annotate(admission, pod, None, None)
-        return admission
     if problems := problems + _placement_problems(pod) + device_problems(pod):
         raise RequestError(problems)
+    return reading
 
-    _annotate(admission, pod, request, traceparent)
-    _route(admission, pod.spec, request, defaults.runtime_class)
-    set_priority(admission, pod, defaults.qos_classes)
-    _inject(admission, pod.spec, request)
+
+def leave_alone(pod: ReviewedPod) -> Admission:
+    """Strips only what would pass for our own writing."""
+    admission = Admission([], [])
+    _annotate(admission, pod, {}, {})
+    if opts_out(pod) and own_values(pod.metadata):
+        admission.warnings.append(
+            f"the label {ENABLED_LABEL}=false is set, so gpuweave gives this pod no GPU"
+        )
+    return admission
+
+
+def leave_unconverted(pod: ReviewedPod) -> Admission:
+    """For a pod past its owner's `enabled-replicas`. Raises RequestError."""
+    if pod.spec.scheduler_name == names.SCHEDULER:
+        problem = (
+            f"{names.PREFIX}enabled-replicas is reached, so this pod is for the cluster's own "
+            f"scheduler, but it names {names.SCHEDULER}: remove spec.schedulerName"
+        )
+        raise RequestError([problem])
+    return leave_alone(pod)
+
+
+def admit_pod(
+    pod: ReviewedPod, reading: Reading, holds: Holds, defaults: Defaults, traceparent: str | None
+) -> Admission:
+    admission = Admission(list(holds.steps), list(reading.warnings))
+    annotations = {**reading.annotations, **holds.annotations}
+    if traceparent:
+        annotations[names.TRACEPARENT] = traceparent
+    if reading.requests:
+        annotations[names.REQUEST] = encode_request(*reading.requests)
+    _annotate(admission, pod, annotations, holds.labels)
+    _route(admission, pod.spec, bool(reading.requests), defaults.runtime_class)
+    set_priority(admission, pod, reading.qos, defaults.qos_classes)
+    admission.patch.extend(resource_steps(pod.spec, reading))
+    _inject(admission, pod.spec, reading)
     return admission
 
 
@@ -79,11 +119,6 @@ def admit_ephemeral_containers(pod: ReviewedPod, before: ReviewedPod) -> Admissi
 def _placement_problems(pod: ReviewedPod) -> list[str]:
     spec = pod.spec
     problems = []
-    if spec.scheduler_name not in _OUR_SCHEDULERS:
-        problems.append(
-            f"spec.schedulerName: {shown(spec.scheduler_name)} cannot grant a gpuweave request: "
-            f"remove it, or write {names.SCHEDULER}"
-        )
     if spec.node_name and not _is_saved_copy(pod):
         problems.append(
             f"spec.nodeName: {shown(spec.node_name)} would skip the scheduler that grants cards: "
@@ -101,25 +136,20 @@ def _is_saved_copy(pod: ReviewedPod) -> bool:
 
 
 def _annotate(
-    admission: Admission, pod: ReviewedPod, request: GpuRequest | None, traceparent: str | None
+    admission: Admission, pod: ReviewedPod, wanted: Mapping[str, str], labels: Mapping[str, str]
 ) -> None:
     present = pod.metadata.annotations
-    wanted = {names.TRACEPARENT: traceparent} if traceparent else {}
-    stale = [key for key in present if key in _GRANT_ANNOTATIONS or _ENV_ANNOTATION in key]
-    if request is not None:
-        wanted[names.REQUEST] = encode_request(request)
-    elif names.REQUEST in present:
-        stale.append(names.REQUEST)
+    stale = {key for key in present if key in _OUR_ANNOTATIONS or _ENV_ANNOTATION in key}
+    if names.REQUEST in present and names.REQUEST not in wanted:
         admission.warnings.append(
             f"{names.REQUEST} is written by gpuweave, so yours is dropped and the pod gets no GPU: "
             f"ask with {names.PREFIX}share or {names.PREFIX}vram-request"
         )
-    admission.patch.extend(edit_annotations(present, wanted, stale))
+    admission.patch.extend(edit_map("/metadata/annotations", present, wanted, stale))
+    admission.patch.extend(edit_map("/metadata/labels", pod.metadata.labels, labels, _OUR_LABELS))
 
 
-def _route(
-    admission: Admission, spec: ReviewedSpec, request: GpuRequest | None, runtime_class: str
-) -> None:
+def _route(admission: Admission, spec: ReviewedSpec, wants_cards: bool, runtime_class: str) -> None:
     """Sends the pod to our scheduler and, if it wants cards, lets it onto their nodes."""
     steps, warnings = admission
     if spec.scheduler_name != names.SCHEDULER:
@@ -129,7 +159,7 @@ def _route(
         warnings.append("this is a copy of a bound pod: it is placed anew, without its old grant")
         if spec.ephemeral_containers:
             steps.append(remove("/spec/ephemeralContainers"))
-    if request is not None:
+    if wants_cards:
         if runtime_class and spec.runtime_class_name is None:
             steps.append(add("/spec/runtimeClassName", runtime_class))
         if not spec.tolerations:
@@ -138,14 +168,11 @@ def _route(
             steps.append(add("/spec/tolerations/-", _GPU_TOLERATION))
 
 
-def _inject(admission: Admission, spec: ReviewedSpec, request: GpuRequest | None) -> None:
-    groups = (("initContainers", spec.init_containers), ("containers", spec.containers))
-    for field, containers in groups:
-        for index, container in enumerate(containers):
-            wanted = (
-                grant_variables(container, request.count)
-                if request is not None and container.name in request.containers
-                else NO_CARDS
-            )
-            set_variables(admission, f"/spec/{field}/{index}", container, wanted)
+def _inject(admission: Admission, spec: ReviewedSpec, reading: Reading) -> None:
+    for path, container in spec.container_paths():
+        cards = sum(grant.count for grant in reading.requests if container.name in grant.containers)
+        wanted: tuple[EnvVar, ...] = grant_variables(container, cards) if cards else NO_CARDS
+        if reading.needs_dpu and path.startswith("/spec/containers/"):
+            wanted += (dpu_variable(container),)
+        set_variables(admission, path, container, wanted)
     admission.warnings.extend(privileged(spec.init_containers + spec.containers))

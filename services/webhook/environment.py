@@ -14,7 +14,14 @@ NO_CARDS = (EnvVar(name=VISIBLE_DEVICES, value="void"),)
 _ALWAYS_THROTTLE = EnvVar(name="GPU_CORE_UTILIZATION_POLICY", value="force")
 _SWITCHES = ("CUDA_DISABLE_CONTROL", _ALWAYS_THROTTLE.name)
 _OVERRIDE = re.compile(
-    "|".join((*GRANT_VARIABLES, rf"(?:{MEMORY_LIMIT}|{COMPUTE_LIMIT})_\d+", *_SWITCHES))
+    "|".join(
+        (
+            *GRANT_VARIABLES,
+            rf"(?:{MEMORY_LIMIT}|{COMPUTE_LIMIT})_\d+",
+            *_SWITCHES,
+            names.DPU_VARIABLE,
+        )
+    )
 )
 
 
@@ -28,6 +35,11 @@ def grant_variables(container: ReviewedContainer, cards: int) -> tuple[EnvVar, .
         EnvVar(name=name, value_from=_from_annotation(container.name, source))
         for name, source in sources.items()
     )
+
+
+def dpu_variable(container: ReviewedContainer) -> EnvVar:
+    source = _from_annotation(container.name, names.DPU_VARIABLE)
+    return EnvVar(name=names.DPU_VARIABLE, value_from=source)
 
 
 def set_variables(

@@ -1,6 +1,6 @@
 """JSON Patch steps. Each names only what we own, so fields that we do not know survive."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 Step = dict[str, Any]
@@ -22,15 +22,18 @@ def remove(path: str) -> Step:
     return {"op": "remove", "path": path}
 
 
-def edit_annotations(
-    present: Mapping[str, str], wanted: Mapping[str, str], unwanted: Iterable[str]
+def edit_map(
+    path: str, present: Mapping[str, str], wanted: Mapping[str, str], unwanted: Container[str]
 ) -> list[Step]:
+    """A key that is both wanted and unwanted stays."""
     if not present:
-        return [add("/metadata/annotations", wanted)] if wanted else []
-    return [remove(_annotation(key)) for key in unwanted] + [
-        add(_annotation(key), value) for key, value in wanted.items() if present.get(key) != value
-    ]
+        return [add(path, wanted)] if wanted else []
+    steps = [remove(_member(path, key)) for key in present if key in unwanted and key not in wanted]
+    for key, value in wanted.items():
+        if present.get(key) != value:
+            steps.append(add(_member(path, key), value))
+    return steps
 
 
-def _annotation(key: str) -> str:
-    return "/metadata/annotations/" + key.replace("~", "~0").replace("/", "~1")
+def _member(path: str, key: str) -> str:
+    return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

@@ -1,11 +1,15 @@
 """A pod under review: the fields that everyone reads, and those that only admission does."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from gpuweave.shared.api.meta import ObjectMeta, Record
-from gpuweave.shared.api.pod import Container, Pod, PodSpec
+from gpuweave.shared.api.pod import Container, Pod, PodSpec, Resources
+
+# Told from an empty member by identity: a patch cannot add below one that is missing.
+NO_RESOURCES = Resources()
 
 
 class EnvVar(Record, frozen=True):
@@ -23,6 +27,7 @@ class SecurityContext(Record, frozen=True):
 
 
 class ReviewedContainer(Container, frozen=True):
+    resources: Resources = NO_RESOURCES
     env: tuple[EnvVar, ...] = ()
     env_from: tuple[Any, ...] = ()
     volume_mounts: tuple[VolumeMount, ...] = ()
@@ -35,6 +40,12 @@ class ReviewedSpec(PodSpec, frozen=True):
     ephemeral_containers: tuple[ReviewedContainer, ...] = ()
     runtime_class_name: str | None = None
     priority_class_name: str = ""
+
+    def container_paths(self) -> Iterator[tuple[str, ReviewedContainer]]:
+        for index, container in enumerate(self.init_containers):
+            yield f"/spec/initContainers/{index}", container
+        for index, container in enumerate(self.containers):
+            yield f"/spec/containers/{index}", container
 
 
 class ReviewedMeta(ObjectMeta, frozen=True):

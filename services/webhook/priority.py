@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from gpuweave.services.webhook.patch import Admission, add, remove
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
-from gpuweave.shared.requests.pod_request import qos_of
 
 
-def set_priority(admission: Admission, pod: ReviewedPod, classes: Mapping[str, str]) -> None:
-    qos = qos_of(pod)
+def set_priority(
+    admission: Admission, pod: ReviewedPod, qos: str | None, classes: Mapping[str, str]
+) -> None:
     if qos is None or _names_a_class(pod):
         return
     wanted = classes.get(qos)

@@ -6,15 +6,17 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.trace import SpanKind, StatusCode, Tracer
 from prometheus_client import CollectorRegistry, Histogram
 
-from gpuweave.services.webhook.admit import Defaults, admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.admit import admit_ephemeral_containers
+from gpuweave.services.webhook.gate import Call, Gate, ServiceDown
 from gpuweave.services.webhook.patch import Admission
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import Record
+from gpuweave.shared.kube.client import KubeError
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.telemetry import parent_context, traceparent_of
 
@@ -30,6 +32,7 @@ class Request(Record, frozen=True):
     old_object: msgspec.Raw = msgspec.Raw(b"null")
     namespace: str = ""
     sub_resource: str = ""
+    dry_run: bool = False
 
 
 class _Review(Record, frozen=True):
@@ -66,8 +69,8 @@ def _reply(response: dict[str, Any]) -> bytes:
 
 
 class Reviewer:
-    def __init__(self, defaults: Defaults, tracer: Tracer, metrics: CollectorRegistry) -> None:
-        self._defaults = defaults
+    def __init__(self, gate: Gate, tracer: Tracer, metrics: CollectorRegistry) -> None:
+        self._gate = gate
         self._tracer = tracer
         seconds = Histogram(
             "gpuweave_admission_seconds",
@@ -78,11 +81,11 @@ class Reviewer:
         )
         self._seconds = {outcome: seconds.labels(outcome) for outcome in _OUTCOMES}
 
-    def review(self, request: Request, header: str | None) -> bytes:
+    async def review(self, request: Request, enrolled: bool, header: str | None) -> bytes:
         """`header` is the call's traceparent. Whatever goes wrong, the pod is refused."""
         started = time.perf_counter()
         try:
-            admission = self._admit(request, header)
+            admission = await self._admit(request, enrolled, header)
             outcome = "patched" if admission.patch else "unchanged"
             reply = allowed(request, admission)
         except RequestError as error:
@@ -90,6 +93,8 @@ class Reviewer:
         except msgspec.ValidationError as error:
             message = f"the pod is not well formed: {error}"
             outcome, reply = "refused", refused(request, HTTPStatus.BAD_REQUEST, message)
+        except (ServiceDown, KubeError) as error:
+            outcome, reply = "failed", refused(request, HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except Exception:
             log.exception("cannot review a pod in namespace %s", request.namespace)
             message = "gpuweave could not review this pod: see the webhook's log"
@@ -97,7 +102,7 @@ class Reviewer:
         self._seconds[outcome].observe(time.perf_counter() - started)
         return reply
 
-    def _admit(self, request: Request, header: str | None) -> Admission:
+    async def _admit(self, request: Request, enrolled: bool, header: str | None) -> Admission:
         pod = _decode_pod(request.object)
         on_pod = pod.metadata.annotations.get(names.TRACEPARENT)
         parent = parent_context(on_pod)
@@ -109,12 +114,15 @@ class Reviewer:
             # A pod has no UID yet, and mostly no name.
             {"k8s.namespace.name": request.namespace},
         )
+        outer = context.attach(trace.set_span_in_context(span))
         try:
             if request.sub_resource == "ephemeralcontainers":
                 return admit_ephemeral_containers(pod, _decode_pod(request.old_object))
-            return admit_pod(pod, self._defaults, None if has_trace else traceparent_of(span))
+            call = Call(request.namespace, enrolled, request.dry_run)
+            return await self._gate.admit(pod, call, None if has_trace else traceparent_of(span))
         except Exception as error:
             span.set_status(StatusCode.ERROR, str(error))
             raise
         finally:
+            context.detach(outer)
             span.end()

@@ -10,12 +10,21 @@ from msgspec import Meta
 from prometheus_client import Gauge
 
 from gpuweave.services.webhook.admit import Defaults
+from gpuweave.services.webhook.gate import Gate
 from gpuweave.services.webhook.keeper import CertificateKeeper
+from gpuweave.services.webhook.link import BusLink
+from gpuweave.services.webhook.profiles import Profiles
+from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer, read_review
 from gpuweave.shared.errors import GpuweaveError
-from gpuweave.shared.requests.pod_request import QOS_LEVELS
+from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.kube.quotas import QuotaWatch
+from gpuweave.shared.requests.profiles import QOS_LEVELS
 from gpuweave.shared.runner import Runtime, Service
 from gpuweave.shared.settings import Port, Settings
+
+# The API server calls this path for the pods of enrolled namespaces.
+ENROLLED_PATH = "/mutate/enrolled"
 
 _DAY = 24 * 3600
 # A review holds the pod twice at most, and the API server takes no body over 3 MiB.
@@ -33,14 +42,17 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
     qos_medium_class: Annotated[str, _NAME_OR_EMPTY] = ""
     qos_high_class: Annotated[str, _NAME_OR_EMPTY] = ""
     qos_critical_class: Annotated[str, _NAME_OR_EMPTY] = ""
+    other_schedulers: str = ""
+    """Comma-separated. We stand in for these, as for the dialects' own schedulers."""
 
     def defaults(self) -> Defaults:
         classes = {level: getattr(self, f"qos_{level}_class") for level in QOS_LEVELS}
-        return Defaults(self.runtime_class, classes)
+        schedulers = frozenset(self.other_schedulers.replace(",", " ").split())
+        return Defaults(self.runtime_class, classes, schedulers)
 
 
 def review_server(reviewer: Reviewer) -> web.Server:
-    """aiohttp's low-level server: there is one path, and routing it would slow every review."""
+    """aiohttp's low-level server: a router would slow every review."""
 
     async def mutate(call: web.BaseRequest) -> web.Response:
         try:
@@ -48,7 +60,8 @@ def review_server(reviewer: Reviewer) -> web.Server:
         except (ValueError, RecursionError) as error:
             text = f"expected an AdmissionReview: {error}\n"
             return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
-        reply = reviewer.review(request, call.headers.get("traceparent"))
+        enrolled = call.path == ENROLLED_PATH
+        reply = await reviewer.review(request, enrolled, call.headers.get("traceparent"))
         return web.Response(body=reply, content_type="application/json")
 
     loop = asyncio.get_running_loop()
@@ -57,6 +70,22 @@ def review_server(reviewer: Reviewer) -> web.Server:
 
 
 async def main(runtime: Runtime, settings: WebhookSettings) -> None:
+    async with runtime.kube.separate_pool() as watches, runtime.loops():
+        await _serve(runtime, settings, await _gate(runtime, settings, watches))
+
+
+async def _gate(runtime: Runtime, settings: WebhookSettings, watches: Kube) -> Gate:
+    link = BusLink(settings.nats_url)
+    profiles, quotas = Profiles(runtime.kube, watches), QuotaWatch(watches)
+    runtime.spawn("NATS", link.run())
+    runtime.spawn("profile watch", profiles.informer.run())
+    runtime.spawn("quota watch", quotas.informer.run())
+    await profiles.informer.synced.wait()
+    await quotas.informer.synced.wait()
+    return Gate(settings.defaults(), profiles, QuotaAnswers(quotas, link.bus), link.bus)
+
+
+async def _serve(runtime: Runtime, settings: WebhookSettings, gate: Gate) -> None:
     keeper = CertificateKeeper(runtime.kube, settings.namespace, settings.certificate_seconds)
     runtime.spawn("secret watch", keeper.secrets.run())
     runtime.spawn("configuration watch", keeper.configurations.run())
@@ -68,7 +97,7 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
     ).set_function(keeper.expires_at)
     await keeper.loaded.wait()
 
-    reviewer = Reviewer(settings.defaults(), runtime.tracer, runtime.metrics)
+    reviewer = Reviewer(gate, runtime.tracer, runtime.metrics)
     runner = web.ServerRunner(review_server(reviewer), shutdown_timeout=2)
     await runner.setup()
     try:

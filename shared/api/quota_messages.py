@@ -12,6 +12,8 @@ class QuotaRequest(Asked, frozen=True):
 class AdmitRequest(QuotaRequest, frozen=True):
     requests: Requests = ()
     """One pod's, in normal form. With none, the reply only gives the defaults."""
+    revision: str = ""
+    """Of the quotas as the caller knows them. The reply is made from these or from later ones."""
 
 
 class AdmitReply(Answer, frozen=True):
@@ -19,6 +21,9 @@ class AdmitReply(Answer, frozen=True):
     """Field by field, from the first quota by name that sets it."""
     refusals: list[str]
     """Each ceiling that the pod is over."""
+    revision: str
+    lasting: bool
+    """Whether the reply may be kept for as long as the quotas are at `revision`."""
 
 
 class QuotaState(Answer, frozen=True):

@@ -7,11 +7,13 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
 from gpuweave.shared.api.request import GpuRequest, decode_requests
 from gpuweave.shared.kube.client import KubeRefusal
-from gpuweave.shared.requests.keys import RESERVED_KEYS, SERVED_KEYS
+from gpuweave.shared.requests.keys import LABEL_KEYS, RESERVED_KEYS, SERVED_KEYS
 from tests.services.webhook.manifests import (
+    MARKER,
     PRIVILEGED,
     VOID,
     Pods,
+    asking,
     container,
     device_variables,
     from_grant,
@@ -66,7 +68,7 @@ async def test_a_misspelt_key_reaches_the_webhook(pods):
 
 async def test_the_chart_knows_every_request_key(pods):
     for key in (*SERVED_KEYS, *RESERVED_KEYS):
-        with pytest.raises(KubeRefusal, match="is a label"):
+        with pytest.raises(KubeRefusal, match=key if key in LABEL_KEYS else "is a label"):
             await admit(pods, manifest(labels={names.PREFIX + key: "1"}))
 
 
@@ -81,6 +83,7 @@ async def test_fields_that_we_do_not_read_survive(pods):
 
     del ours["runtimeClassName"], ours["containers"][0]["env"][: len(GRANT_VARIABLES)]
     ours["tolerations"].pop()
+    ours["containers"][0]["resources"] = {}
     assert ours == plain | {"schedulerName": "gpuweave"}
 
 
@@ -149,6 +152,30 @@ async def test_no_number_of_annotations_blocks_another_pod(pods):
     annotations = {f"{number:x}": "" for number in range(60_000)}
     pod = await admit(pods, manifest(annotations=annotations))
     assert pod["spec"]["schedulerName"] == "default-scheduler"
+
+
+@pytest.mark.parametrize(
+    ("resources", "qos"),
+    [
+        ({}, "BestEffort"),
+        ({"cpu": "1"}, "Burstable"),
+        ({"cpu": "1", "memory": "1Gi"}, "Guaranteed"),
+    ],
+    ids=["none", "some", "all"],
+)
+async def test_the_marker_leaves_the_qos_class_alone(pods, resources, qos):
+    pod = await admit(pods, gpu_pod(containers=[asking(resources)]))
+    assert pod["spec"]["containers"][0]["resources"] == asking(resources | MARKER)["resources"]
+    assert pod["status"]["qosClass"] == qos
+
+
+async def test_only_an_enrolled_namespace_has_its_native_pods_converted(kube, pods):
+    native = manifest(containers=[asking({names.NATIVE_GPU: "2"})])
+    assert (await admit(pods, native))["spec"]["schedulerName"] == "default-scheduler"
+    async with own_namespace(kube, {"gpuweave.io/enabled": "true"}) as enrolled:
+        pod = await admit(enrolled, native)
+    assert stored_request(pod) == GpuRequest(count=2, share_milli=1000, containers=("main",))
+    assert pod["spec"]["containers"][0]["resources"] == asking(MARKER)["resources"]
 
 
 async def test_reviews_are_counted(sandbox, pods):

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from contextlib import asynccontextmanager
 
+import msgspec
 import pytest
 
 from gpuweave.sandbox.probes import wait_for_admission
@@ -18,8 +19,20 @@ from gpuweave.services.webhook.keeper import (
     Secret,
 )
 from gpuweave.shared.api import names
+from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.kube.client import JSON_PATCH, STRATEGIC_PATCH, Kube, KubeRefusal
-from tests.services.webhook.manifests import Pods, container, gpu_pod, manifest, own_namespace
+from gpuweave.shared.requests import ownership
+from gpuweave.shared.requests.errors import RequestError
+from gpuweave.shared.requests.pod_request import read_pod
+from gpuweave.shared.requests.reading import Context
+from tests.services.webhook.manifests import (
+    Pods,
+    asking,
+    container,
+    gpu_pod,
+    manifest,
+    own_namespace,
+)
 from tests.support.harness import sandbox_for_tests
 
 REPLICAS = ("webhook", "webhook-2")
@@ -99,6 +112,60 @@ async def test_an_outage_stops_only_our_pods(box, pods):
 
     await box.start("webhook")
     assert (await pods.create(gpu_pod()))["spec"]["schedulerName"] == "gpuweave"
+
+
+def pods_of_every_dialect():
+    card = [asking({names.NATIVE_GPU: "1"})]
+    kueue = "kueue.x-k8s.io/"
+    yield manifest()
+    yield manifest(containers=[asking({"cpu": "1", names.NATIVE_GPU: "0"})])
+    yield manifest(containers=[asking({"nvidia.com/mig-1g.5gb": "1"})])
+    yield manifest(initContainers=[asking({names.NATIVE_GPU: "1"}, "setup")])
+    for name in ownership.CANDIDATE_RESOURCES:
+        yield manifest(containers=[asking({name: "1"})])
+    for key in ownership.CANDIDATE_ANNOTATIONS:
+        yield manifest(annotations={key: "1"})
+    for key in ownership.CANDIDATE_LABELS:
+        yield manifest(labels={key: "true"})
+    for name in (*ownership.CANDIDATE_SCHEDULERS, "volcano"):
+        yield manifest(schedulerName=name)
+        yield manifest(schedulerName=name, containers=card)
+    for labels in (
+        {"gpuweave.io/enabled": "false"},
+        {"tensor-fusion.ai/enabled": "false"},
+        {"hami.io/webhook": "ignore"},
+        {f"{kueue}managed": "true"},
+        {f"{kueue}queue-name": "q"},
+        {f"{kueue}queue-name": "q", f"{kueue}podset": "main"},
+    ):
+        yield manifest(containers=card, labels=labels)
+    yield manifest(containers=card, annotations={f"{kueue}pod-suspending-parent": "deployment"})
+    yield manifest(containers=card, schedulingGates=[{"name": f"{kueue}admission"}])
+
+
+def is_ours(pod, enrolled):
+    try:
+        return read_pod(msgspec.convert(pod, Pod), Context(enrolled)) is not None
+    except RequestError:
+        return True
+
+
+async def is_blocked(pods, pod):
+    try:
+        await pods.create(pod, dry_run=True)
+    except KubeRefusal as error:
+        if "failed calling webhook" not in str(error):
+            raise
+        return True
+    return False
+
+
+async def test_an_outage_blocks_just_the_dialect_pods_that_we_would_take(box, pods):
+    await asyncio.gather(*map(box.stop, REPLICAS))
+    async with own_namespace(pods.kube, {"gpuweave.io/enabled": "true"}) as enrolled:
+        for pod in pods_of_every_dialect():
+            assert await is_blocked(enrolled, pod) == is_ours(pod, enrolled=True), pod
+            assert await is_blocked(pods, pod) == is_ours(pod, enrolled=False), pod
 
 
 async def test_the_policy_stands_in_for_a_webhook_that_is_not_called(pods):

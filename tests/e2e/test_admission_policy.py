@@ -70,6 +70,8 @@ async def add_ephemeral(pods, debugger):
         pytest.param(None, "only gpu-allocator", id="drop-all"),
         pytest.param({DEVICES: "all"}, "only gpu-allocator", id="edit-variable"),
         pytest.param({names.FENCE: "1"}, "only gpu-allocator", id="fence"),
+        pytest.param({"gpuweave.io/dpu-name": "d"}, "only gpu-allocator", id="dpu"),
+        pytest.param({names.SLOT: "0"}, "rollout slot", id="slot"),
         pytest.param({names.REQUEST: '{"shareMilli":1}'}, "are fixed", id="edit-stored-request"),
         pytest.param({"gpuweave.io/vram-request": "8Gi"}, "are fixed", id="edit-key"),
         pytest.param({"gpuweave.io/vram-request": None}, "are fixed", id="drop-key"),
@@ -81,6 +83,21 @@ async def add_ephemeral(pods, debugger):
 async def test_a_grant_cannot_be_edited(bound, annotations, message, subresource):
     with pytest.raises(KubeRefusal, match=message):
         await annotate(bound, annotations, subresource)
+
+
+@pytest.mark.parametrize("scheduler", ["gpuweave", "other"])
+async def test_no_pod_gives_itself_a_slot_or_a_port(pods, scheduler):
+    labels, annotations = {names.TAG_LABEL: "x"}, {names.PORT: "20000"}
+    opted_out = labels | {"gpuweave.io/enabled": "false"}
+    written = manifest(annotations=annotations, labels=opted_out, nodeSelector=NOWHERE)
+    written["spec"]["schedulerName"] = scheduler
+    metadata = (await pods.create(written))["metadata"]
+    assert names.TAG_LABEL not in metadata["labels"]
+    assert names.PORT not in metadata.get("annotations", {})
+
+    for edit in ({"labels": labels}, {"annotations": annotations}):
+        with pytest.raises(KubeRefusal, match="rollout slot or a host port"):
+            await pods.kube.patch(pods.path("pod"), {"metadata": edit})
 
 
 async def test_the_allocator_writes_the_fence(pods, allocator):
@@ -98,7 +115,7 @@ async def test_another_schedulers_pod_cannot_carry_a_grant(pods):
         await annotate(pods, GRANT)
 
 
-@pytest.mark.parametrize("key", [*GRANT, names.FENCE, names.REQUEST, "cdi.k8s.io/x"])
+@pytest.mark.parametrize("key", [*GRANT, names.FENCE, names.REQUEST, names.PORT, "cdi.k8s.io/x"])
 async def test_nobody_else_binds_with_a_grant(pods, key):
     await pods.create(gpu_pod(nodeSelector=NOWHERE))
     for path in (pods.path("pod", "binding"), f"/api/v1/namespaces/{pods.namespace}/bindings"):

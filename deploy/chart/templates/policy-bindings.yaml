@@ -18,6 +18,7 @@ spec:
   validations:
     - expression: >-
         !object.metadata.annotations.exists(key, {{ include "gpuweave.isGrantKey" . }} ||
+          {{ include "gpuweave.isHoldKey" . }} ||
           key == 'gpuweave.io/request' || key.contains('cdi.k8s.io/'))
       reason: Forbidden
       message: >-

@@ -18,10 +18,13 @@ spec:
       expression: >-
         {{ include "gpuweave.notAllocator" . }} &&
         (request.?subResource.orValue('') == 'ephemeralcontainers' || oldObject == null ||
+          object.metadata.?labels[?'gpuweave.io/tag'] != oldObject.metadata.?labels[?'gpuweave.io/tag'] ||
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})) &&
         (object.spec.schedulerName == 'gpuweave' ||
+          'gpuweave.io/tag' in object.metadata.?labels.orValue({}) ||
           'gpuweave.io/allocation' in object.metadata.?annotations.orValue({}) ||
-          {{ include "gpuweave.scannableAnnotations" . }}.exists(key, {{ include "gpuweave.isGrantKey" . }}))
+          {{ include "gpuweave.scannableAnnotations" . }}.exists(key,
+            {{ include "gpuweave.isGrantKey" . }} || {{ include "gpuweave.isHoldKey" . }}))
   variables:
     - name: ours
       expression: object.spec.schedulerName == 'gpuweave'
@@ -38,8 +41,17 @@ spec:
     - expression: "!variables.changed.exists(key, {{ include "gpuweave.isGrantKey" . }})"
       reason: Forbidden
       message: >-
-        only gpu-allocator writes a grant: leave gpuweave.io/allocation, gpuweave.io/fence and the
-        env.gpuweave.io annotations as they are, and out of a new pod
+        only gpu-allocator writes a grant: leave gpuweave.io/allocation, gpuweave.io/fence,
+        gpuweave.io/dpu-name and the env.gpuweave.io annotations as they are, and out of a new pod
+    - expression: >-
+        (variables.ours && oldObject == null) ||
+        (!variables.changed.exists(key, {{ include "gpuweave.isHoldKey" . }}) &&
+          object.metadata.?labels[?'gpuweave.io/tag'].orValue('') ==
+            (oldObject == null ? '' : oldObject.metadata.?labels[?'gpuweave.io/tag'].orValue('')))
+      reason: Forbidden
+      message: >-
+        only gpuweave's webhook gives a pod a rollout slot or a host port: leave gpuweave.io/slot,
+        gpuweave.io/port and the label gpuweave.io/tag as they are
     - expression: >-
         !variables.ours || oldObject == null ||
         !variables.changed.exists(key, key.startsWith('gpuweave.io/') && key != 'gpuweave.io/traceparent')

@@ -3,32 +3,46 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: gpuweave
 webhooks:
+  # Each pod meets one of the first two. The path tells the webhook whether its namespace is enrolled.
   - name: pods.gpuweave.io
     admissionReviewVersions: [v1]
     clientConfig:
-      {{- include "gpuweave.webhookClient" . | nindent 6 }}
+      {{- include "gpuweave.webhookClient" (list . "/mutate") | nindent 6 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-    # No namespace or label excuses a pod that names our scheduler, or it could forge its request.
-    # The last clause catches misspelt keys, and spares the pods that must start in an outage.
+    namespaceSelector:
+      matchExpressions:
+        - {key: gpuweave.io/enabled, operator: NotIn, values: ["true"]}
     matchConditions:
       - name: is-ours
         expression: >-
-          object.spec.?schedulerName.orValue('') == 'gpuweave' ||
-          [object.metadata.?annotations.orValue({}), object.metadata.?labels.orValue({})].exists(keys,
-            size(keys) > 0 && {{ include "gpuweave.requestKeys" . }}.exists(key, key in keys)) ||
-          (request.namespace != '{{ .Release.Namespace }}' &&
-            object.metadata.?labels[?'gpuweave.io/enabled'].orValue('') != 'false' &&
-            {{ include "gpuweave.scannableAnnotations" . }}.exists(key,
-              key.startsWith('gpuweave.io/') && key != 'gpuweave.io/traceparent'))
+          {{- include "gpuweave.saysOurs" . | nindent 10 }}
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
-    sideEffects: None
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+  - name: enrolled-pods.gpuweave.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      {{- include "gpuweave.webhookClient" (list . "/mutate/enrolled") | nindent 6 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: gpuweave.io/enabled, operator: In, values: ["true"]}
+    matchConditions:
+      - name: is-ours
+        expression: >-
+          {{- include "gpuweave.saysOurs" . | nindent 10 }} ||
+          {{- include "gpuweave.isInADialect" . | nindent 10 }}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 10
   - name: ephemeral-containers.gpuweave.io
     admissionReviewVersions: [v1]
     clientConfig:
-      {{- include "gpuweave.webhookClient" . | nindent 6 }}
+      {{- include "gpuweave.webhookClient" (list . "/mutate") | nindent 6 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

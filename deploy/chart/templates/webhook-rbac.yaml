@@ -13,6 +13,12 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gpuweave]
     verbs: [list, watch, patch]
+  - apiGroups: [gpuweave.io]
+    resources: [workloadprofiles]
+    verbs: [get, list, watch]
+  - apiGroups: [gpuweave.io]
+    resources: [gpuresourcequotas]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

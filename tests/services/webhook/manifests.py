@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import PODS
+from gpuweave.shared.api.quota import GPU_QUOTAS
 
 VOID = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
+MARKER = {names.MARKER_RESOURCE: "1"}
 PRIVILEGED = {"privileged": True}
 
 
@@ -25,6 +27,15 @@ def manifest(asks=None, *, name="pod", annotations=None, labels=None, **spec):
         "metadata": {key: value for key, value in metadata.items() if value},
         "spec": {"containers": [container()], **spec},
     }
+
+
+def resource(kind, name, spec):
+    return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def asking(resources, name="main", **fields):
+    """A container as the API server fills it in: what it limits, it also requests."""
+    return container(name, resources={"limits": {**resources}, "requests": {**resources}}, **fields)
 
 
 def gpu_pod(**options):
@@ -64,10 +75,11 @@ class Pods:
 
 
 @asynccontextmanager
-async def own_namespace(kube):
+async def own_namespace(kube, labels=None):
     name = f"admission-{uuid.uuid4().hex[:8]}"
-    await kube.create("/api/v1/namespaces", {"metadata": {"name": name}})
+    await kube.create("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
     try:
         yield Pods(kube, name)
     finally:
         await kube.delete(PODS.path(name), {"gracePeriodSeconds": 0})
+        await kube.delete(GPU_QUOTAS.path(name))

@@ -6,21 +6,47 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuweave.services.webhook.admit import Defaults, admit_ephemeral_containers, admit_pod
+from gpuweave.services.webhook.admit import (
+    Defaults,
+    admit_ephemeral_containers,
+    admit_pod,
+    leave_alone,
+    leave_unconverted,
+    read_admissible,
+)
+from gpuweave.services.webhook.holds import Holds
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
 from gpuweave.shared.api.request import decode_requests
 from gpuweave.shared.requests.errors import RequestError
-from tests.services.webhook.manifests import VOID, container, from_grant, gpu_pod, manifest
+from gpuweave.shared.requests.reading import Context
+from tests.services.webhook.manifests import (
+    MARKER,
+    VOID,
+    asking,
+    container,
+    from_grant,
+    gpu_pod,
+    manifest,
+)
 
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 GRANTED = [from_grant("main", variable) for variable in GRANT_VARIABLES]
 TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 
 
-def review(pod, runtime_class="nvidia"):
-    return admit_pod(msgspec.convert(pod, ReviewedPod), Defaults(runtime_class), TRACE)
+NO_HOLDS = Holds({}, {}, [])
+
+
+def review(pod, runtime_class="nvidia", holds=NO_HOLDS):
+    pod = msgspec.convert(pod, ReviewedPod)
+    reading = read_admissible(pod, Context(enrolled=True))
+    if reading is None:
+        return leave_alone(pod)
+    if holds is None:
+        return leave_unconverted(pod)
+    return admit_pod(pod, reading, holds, Defaults(runtime_class), TRACE)
 
 
 def apply(pod, admission):
@@ -49,7 +75,7 @@ def test_the_patch_touches_only_what_we_own():
             names.REQUEST: '{"vramMiB":4096,"containers":["main"]}',
             names.TRACEPARENT: TRACE,
         },
-        containers=[container(env=[*GRANTED, own], invented=3)],
+        containers=[asking(MARKER, env=[*GRANTED, own], invented=3)],
         tolerations=[theirs, TOLERATION],
         invented=4,
         schedulerName="gpuweave",
@@ -167,6 +193,73 @@ def test_other_host_paths_are_fine(path):
 def test_problems_of_request_and_placement_come_together():
     with pytest.raises(RequestError, match=r"write 25%.*use a node selector"):
         review(manifest({"share": "25"}, nodeName="n1"))
+
+
+def test_resources_become_grants_and_one_marker():
+    slice_ = {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "2000"}
+    containers = [container("logs"), asking({**slice_, "cpu": "1"}), asking(slice_, "second")]
+    pod = admitted(manifest(containers=containers, schedulerName="hami-scheduler"))
+
+    assert len(decode_requests(pod["metadata"]["annotations"][names.REQUEST])) == 2
+    assert pod["spec"]["schedulerName"] == "gpuweave"
+    assert pod["spec"]["containers"] == [
+        container("logs", env=[VOID]),
+        asking({"cpu": "1", **MARKER}, env=GRANTED),
+        asking({}, "second", env=[from_grant("second", name) for name in GRANT_VARIABLES]),
+    ]
+    assert not review(pod).patch
+
+
+def test_a_pod_with_no_grant_has_no_marker():
+    pod = admitted(manifest(containers=[asking(MARKER)], schedulerName="gpuweave"))
+    assert pod["spec"]["containers"] == [asking({}, env=[VOID])]
+
+
+def test_app_containers_are_told_their_dpu():
+    forged = container(env=[{"name": names.DPU_VARIABLE, "value": "other"}])
+    written = manifest({"dpu": "required", "dpu-name": "other"}, containers=[forged])
+    written["spec"]["initContainers"] = [container("setup")]
+    pod = admitted(written)
+
+    assert pod["spec"]["containers"][0]["env"] == [VOID, from_grant("main", names.DPU_VARIABLE)]
+    assert pod["spec"]["initContainers"][0]["env"] == [VOID]
+    assert "gpuweave.io/dpu-name" not in pod["metadata"]["annotations"]
+    assert not any(review(pod))
+
+
+_FORGED_HOLDS = {
+    "annotations": {names.SLOT: "x", names.PORT: "1"},
+    "labels": {names.TAG_LABEL: "x"},
+}
+
+
+@pytest.mark.parametrize(
+    ("pod", "holds"),
+    [
+        pytest.param(gpu_pod(**_FORGED_HOLDS), NO_HOLDS, id="ours"),
+        pytest.param(gpu_pod(**_FORGED_HOLDS), None, id="no-slot-left"),
+        pytest.param(manifest(**_FORGED_HOLDS), NO_HOLDS, id="not-ours"),
+    ],
+)
+def test_holds_that_were_not_taken_are_stripped(pod, holds):
+    metadata = admitted(pod, holds=holds)["metadata"]
+    assert not metadata["annotations"].keys() & {names.SLOT, names.PORT}
+    assert metadata["labels"] == {}
+
+
+def test_holds_that_were_taken_are_written_once():
+    holds = Holds({names.SLOT: "mine"}, {names.TAG_LABEL: "tag"}, [])
+    pod = admitted(gpu_pod(), holds=holds)
+    assert pod["metadata"]["annotations"][names.SLOT] == "mine"
+    assert pod["metadata"]["labels"] == holds.labels
+    assert not any(review(pod, holds=holds))
+
+
+def test_a_pod_with_no_slot_keeps_its_native_request():
+    pod = manifest({"enabled-replicas": "0"}, containers=[asking({names.NATIVE_GPU: "1"})])
+    assert not any(review(pod, holds=None))
+    with pytest.raises(RequestError, match=r"remove spec\.schedulerName"):
+        review(admitted(pod), holds=None)
 
 
 def test_only_new_ephemeral_containers_are_reviewed():

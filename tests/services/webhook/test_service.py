@@ -13,9 +13,13 @@ from opentelemetry.trace import StatusCode
 from prometheus_client import CollectorRegistry
 
 from gpuweave.services.webhook.admit import Defaults
+from gpuweave.services.webhook.gate import Gate
+from gpuweave.services.webhook.profiles import Profiles
+from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer
 from gpuweave.services.webhook.service import review_server
 from gpuweave.shared.api import names
+from gpuweave.shared.kube.quotas import QuotaWatch
 from tests.services.webhook.manifests import gpu_pod, manifest
 
 ON_POD = f"00-{'a' * 32}-{'1' * 16}-01"
@@ -31,7 +35,11 @@ def spans():
 async def client(spans):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(spans))
-    reviewer = Reviewer(Defaults("nvidia"), provider.get_tracer("test"), CollectorRegistry())
+    # These pods need neither the API server nor the bus.
+    gate = Gate(
+        Defaults("nvidia"), Profiles(None, None), QuotaAnswers(QuotaWatch(None), None), None
+    )
+    reviewer = Reviewer(gate, provider.get_tracer("test"), CollectorRegistry())
     runner = web.ServerRunner(review_server(reviewer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()

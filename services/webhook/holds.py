@@ -1,17 +1,33 @@
 """What admission takes for a pod from other services: a rollout slot and a host port."""
 
+import re
+import secrets
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
+from gpuweave.services.webhook.patch import Step, add
 from gpuweave.services.webhook.pod import ReviewedPod
+from gpuweave.shared.api import counter_messages, names, port_messages
+from gpuweave.shared.api.bus import ErrorCode
+from gpuweave.shared.api.hold_messages import TAG_PATTERN, ForPod, HoldRef
+from gpuweave.shared.api.meta import OwnerReference
+from gpuweave.shared.api.pod import ContainerPort
 from gpuweave.shared.bus.client import Bus
+from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.reading import Reading
+
+_CALL_SECONDS = 8
+_UNDO_SECONDS = 1
+# The same every time, so that a dry run's own output needs no further patch.
+_DRY_RUN_TAG = "0" * 32
 
 
 class Holds(NamedTuple):
     annotations: dict[str, str]
     labels: dict[str, str]
-    steps: list[Any]
+    steps: list[Step]
     """Patch steps on the pod's spec."""
 
 
@@ -26,4 +42,133 @@ async def take_holds(
 
     Raises RequestError to refuse the pod, and BusError if a service that it needs is down.
     """
-    return Holds({}, {}, [])
+    replicas, port_name = reading.enabled_replicas, reading.port_name
+    if replicas is None and port_name is None:
+        return Holds({}, {}, [])
+    if replicas == 0:
+        return None
+    ports = _ports(pod)
+    port_path = None if port_name is None else _path_of(port_name, ports)
+    owner = None if replicas is None else _owner(pod)
+    taker = _Taker(await bus(), pod, namespace, dry_run)
+    holds = Holds({}, {}, [])
+    if owner is not None and replicas is not None:
+        slot = await taker.slot(owner, replicas)
+        if slot is None:
+            return None
+        holds.annotations[names.SLOT] = f"{owner.uid}/{slot}"
+    if port_path is not None:
+        own = ports.pop(port_path)
+        on_host = pod.spec.host_network
+        try:
+            port = await taker.port(
+                frozenset(p.container_port if on_host else p.host_port for p in ports.values())
+            )
+        except (RequestError, BusError):
+            if owner is not None:
+                await taker.give_slot_back()
+            raise
+        holds.annotations[names.PORT] = str(port)
+        if own.host_port != port:
+            holds.steps.append(add(f"{port_path}/hostPort", port))
+        # On the host's network there is no mapping, and the API demands that the two be equal.
+        if on_host and own.container_port != port:
+            holds.steps.append(add(f"{port_path}/containerPort", port))
+    holds.labels[names.TAG_LABEL] = taker.tag
+    return holds
+
+
+class _Taker:
+    """Takes one pod's holds under one tag: the first service to answer settles which."""
+
+    def __init__(self, bus: Bus, pod: ReviewedPod, namespace: str, dry_run: bool) -> None:
+        self.tag = _DRY_RUN_TAG if dry_run else secrets.token_hex(16)
+        self._bus = bus
+        self._namespace = namespace
+        self._dry_run = dry_run
+        carried = pod.metadata.labels.get(names.TAG_LABEL, "")
+        self._for_pod = ForPod(
+            pod.metadata.name[:253], carried if re.match(TAG_PATTERN, carried) else None
+        )
+
+    async def slot(self, owner: OwnerReference, replicas: int) -> int | None:
+        request = counter_messages.IncreaseRequest(
+            id=self.tag,
+            namespace=self._namespace,
+            dry_run=self._dry_run,
+            for_pod=self._for_pod,
+            owner=owner.uid,
+            replicas=replicas,
+            mirror_to=counter_messages.OwnerObject(owner.api_version, owner.kind, owner.name),
+        )
+        try:
+            reply = await self._bus.call(counter_messages.INCREASE, request, _CALL_SECONDS)
+        except BusError as error:
+            if error.code is ErrorCode.NO_ROOM:
+                return None
+            if error.code in (ErrorCode.BUSY, ErrorCode.INVALID):
+                raise RequestError([f"{names.PREFIX}enabled-replicas: {error}"]) from error
+            raise
+        self.tag, self._for_pod = reply.id, ForPod(self._for_pod.name)
+        return reply.slot
+
+    async def port(self, avoid: frozenset[int]) -> int:
+        request = port_messages.AllocateRequest(
+            id=self.tag,
+            namespace=self._namespace,
+            dry_run=self._dry_run,
+            for_pod=self._for_pod,
+            avoid=avoid,
+        )
+        try:
+            reply = await self._bus.call(port_messages.ALLOCATE, request, _CALL_SECONDS)
+        except BusError as error:
+            if error.code is ErrorCode.NO_ROOM:
+                raise RequestError([f"{names.PREFIX}host-port: {error}"]) from error
+            raise
+        self.tag = reply.id
+        return reply.port
+
+    async def give_slot_back(self) -> None:
+        """If this fails, the slot expires."""
+        if not self._dry_run:
+            with suppress(BusError):
+                request = HoldRef(self.tag, self._namespace)
+                await self._bus.call(counter_messages.DECREASE, request, _UNDO_SECONDS)
+
+
+def _owner(pod: ReviewedPod) -> OwnerReference:
+    owner = pod.metadata.controller
+    if owner is None:
+        problem = (
+            f"{names.PREFIX}enabled-replicas counts the pods of one controller, and this pod has "
+            "none: remove the key, or put it in a pod template, such as a Deployment's"
+        )
+        raise RequestError([problem])
+    return owner
+
+
+def _ports(pod: ReviewedPod) -> dict[str, ContainerPort]:
+    """By their paths, in the containers that run for the pod's life."""
+    spec = pod.spec
+    groups = (("initContainers", spec.init_containers), ("containers", spec.containers))
+    return {
+        f"/spec/{field}/{index}/ports/{position}": port
+        for field, containers in groups
+        for index, container in enumerate(containers)
+        if field == "containers" or container.is_sidecar
+        for position, port in enumerate(container.ports)
+    }
+
+
+def _path_of(name: str, ports: dict[str, ContainerPort]) -> str:
+    paths = [path for path, port in ports.items() if port.name == name]
+    if len(paths) == 1:
+        return paths[0]
+    if paths:
+        cause = "names several container ports: rename all but one"
+    elif known := sorted({shown(port.name) for port in ports.values() if port.name}):
+        cause = f"names no container port: write one of {', '.join(known[:10])}"
+    else:
+        cause = "names no container port: add one with that name to a container's `ports`"
+    raise RequestError([f"{names.PREFIX}port-name: {shown(name)} {cause}"])

@@ -7,7 +7,7 @@ from typing import Literal
 from gpuweave.shared.runner import run_service
 
 
-def serve(service: Literal["webhook", "gpu-allocator"], /) -> int:
+def serve(service: Literal["webhook", "gpu-allocator", "pod-counter", "port-allocator"], /) -> int:
     """Run one service, with settings from GPUWEAVE_* variables.
 
     Parameters

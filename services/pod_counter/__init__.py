@@ -1,0 +1,1 @@
+"""pod-counter: how many of an owner's pods are converted."""

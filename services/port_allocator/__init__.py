@@ -1,0 +1,1 @@
+"""port-allocator: host ports, by node and across the cluster."""

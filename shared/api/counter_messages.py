@@ -1,0 +1,49 @@
+"""The `counter.*` subjects, which pod-counter answers."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from gpuweave.shared.api.bus import Answer, Asked, Endpoint, Name, PageRequest
+from gpuweave.shared.api.gpu_messages import ReleaseReply
+from gpuweave.shared.api.hold_messages import HoldItem, HoldRef, TakeRequest
+
+
+class OwnerObject(Asked, frozen=True):
+    api_version: Name
+    kind: Name
+    name: Name
+
+
+class IncreaseRequest(TakeRequest, frozen=True, kw_only=True):
+    owner: Name
+    """A controller's UID, or any text for a count of a client's own."""
+    replicas: Annotated[int, Meta(ge=0)]
+    mirror_to: OwnerObject | None = None
+
+
+class IncreaseReply(Answer, frozen=True):
+    id: str
+    slot: int
+    count: int
+    expires_at: str
+
+
+class GetRequest(PageRequest, frozen=True, kw_only=True):
+    owner: Name
+
+
+class SlotItem(HoldItem, frozen=True):
+    slot: int
+
+
+class CountReply(Answer, frozen=True):
+    count: int
+    items: list[SlotItem]
+    next: str
+
+
+GET = Endpoint("counter.get", GetRequest, CountReply)
+INCREASE = Endpoint("counter.increase", IncreaseRequest, IncreaseReply)
+DECREASE = Endpoint("counter.decrease", HoldRef, ReleaseReply)
+SUBJECTS = (GET.name, INCREASE.name, DECREASE.name)

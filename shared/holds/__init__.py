@@ -1,0 +1,1 @@
+"""Numbers that pods and bus clients hold: rollout slots and host ports."""

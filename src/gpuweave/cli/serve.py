@@ -7,7 +7,9 @@ from typing import Literal
 from gpuweave.shared.runner import run_service
 
 
-def serve(service: Literal["webhook", "gpu-allocator", "pod-counter", "port-allocator"], /) -> int:
+def serve(
+    service: Literal["webhook", "gpu-allocator", "pod-counter", "port-allocator", "dpu-selector"], /
+) -> int:
     """Run one service, with settings from GPUWEAVE_* variables.
 
     Parameters

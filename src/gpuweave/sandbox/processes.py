@@ -12,7 +12,7 @@ from gpuweave.sandbox.folder import Folder, Manifest, Process, write_private
 from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import Programs
 
-SERVICES = ("webhook", "gpu-allocator", "pod-counter", "port-allocator")
+SERVICES = ("webhook", "gpu-allocator", "pod-counter", "port-allocator", "dpu-selector")
 SERVERS = ("etcd", "kube-apiserver", "nats")
 LEFT_OUT_WHEN_BARE = ("kube-controller-manager", "kube-scheduler", "kubelet")
 

@@ -1,0 +1,1 @@
+"""dpu-selector: which DPU serves a node."""

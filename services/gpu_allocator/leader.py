@@ -15,6 +15,7 @@ from gpuweave.services.gpu_allocator.evictor import Evictor
 from gpuweave.services.gpu_allocator.fence import fence_unbound_pods
 from gpuweave.services.gpu_allocator.ledger import Ledger
 from gpuweave.services.gpu_allocator.metrics import Metrics
+from gpuweave.services.gpu_allocator.node_marks import NodeMarks
 from gpuweave.services.gpu_allocator.pace import Pace
 from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queries import Queries
@@ -86,6 +87,7 @@ class Leader:
         self._queries = Queries(cluster, policy, backlog, kept)
         self._claims = Claims(cluster, policy, self._ledger, self._binder, self._grant_events)
         self._egpus = Egpus(kube, cluster, self._ledger, leadership, self._grant_events)
+        self._node_marks = NodeMarks(kube, cluster.fleet, leadership, pace)
         self._server = BusServer(bus, runtime.tracer, runtime.metrics)
         bus.on_reconnect.append(self._ledger.store_may_be_lost)
 
@@ -109,6 +111,7 @@ class Leader:
             self._evictor,
             self._reservations,
             self._starvation,
+            self._node_marks,
         ]
         spawn("binder", self._binder.run())
         spawn("evictor", self._evictor.run())
@@ -125,6 +128,7 @@ class Leader:
         spawn("starvation", self._starvation.run())
         spawn("torn gangs", self._torn_gangs.run())
         spawn("conditions", self._conditions.run())
+        spawn("node marks", self._node_marks.run())
         spawn("pod events", self._pod_events.run())
         spawn("grant events", self._grant_events.run())
         await self._serve_subjects()

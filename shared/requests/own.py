@@ -36,8 +36,8 @@ def read(
             fields.refuse(
                 "gpu-count", "needs a share or memory, or else the pod takes all the EGPU"
             )
-        everything = GpuRequest(egpu=egpu, containers=containers or tuple(needs))
-        return Asked(source, spread(pod, everything, everything.containers, 1, {}))
+        containers = containers or tuple(needs) or default_container(pod)
+        return Asked(source, (GpuRequest(egpu=egpu, containers=containers),))
     # Beside a misspelt key or a missing profile, "no GPU is asked for" would only mislead.
     if not written and profile == NO_PROFILE and fields.notes.problems:
         return None
@@ -57,7 +57,7 @@ def read(
 def spread(
     pod: Pod, request: GpuRequest, containers: tuple[str, ...] | None, count: int, needs: Needs
 ) -> Requests:
-    """Gives `request` to containers. Where no annotation says which, or `count`, `needs` do."""
+    """Gives `request` to containers. With no `containers`, or a `count` of 0, `needs` say."""
     if not needs:
         return (replace(request, containers=containers or default_container(pod)),)
     grants = pod_grants(pod, {name: replace(request, count=n.count) for name, n in needs.items()})

@@ -54,6 +54,8 @@ def is_counted_by_kueue(pod: Pod) -> bool:
         or any(gate.name == f"{_KUEUE}admission" for gate in pod.spec.scheduling_gates)
     ):
         return True
-    # Kueue's webhook may come after ours. It marks the template of a job when it admits the job.
-    of_admitted_job = f"{_KUEUE}podset" in labels or f"{_KUEUE}workload" in annotations
-    return f"{_KUEUE}queue-name" in labels and not of_admitted_job
+    # Kueue's webhook may come after ours. It skips the pods of a Job, and those of other kinds
+    # of job, whose templates it labels when it admits them.
+    owner = pod.metadata.controller
+    of_job = f"{_KUEUE}podset" in labels or (owner is not None and owner.kind == "Job")
+    return f"{_KUEUE}queue-name" in labels and not of_job

@@ -1,6 +1,5 @@
 """All that a pod asks of us. The stored request is never read here: it is this module's output."""
 
-from functools import lru_cache
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -11,37 +10,32 @@ from gpuweave.shared.api.gpu_node import MAX_CARDS
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import MAX_GRANTS, WHOLE_CARD, CardFilter, GpuRequest, Requests
 from gpuweave.shared.requests import hami, kai, own, resources, tensor_fusion
-from gpuweave.shared.requests.containers import default_container, named_containers
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.extras import read_enabled_replicas, read_port_name
 from gpuweave.shared.requests.fields import Fields, Notes
 from gpuweave.shared.requests.grants import pod_grants
 from gpuweave.shared.requests.keys import (
     DPU,
+    ENABLED_LABEL,
     ENABLED_REPLICAS,
     INJECT_CONTAINER,
-    PLACEMENT_KEYS,
     QOS,
     TAKEN_RESOURCES,
     key_problems,
     own_values,
     spell_own,
 )
-from gpuweave.shared.requests.native import AMOUNT_KEYS, read_amounts
 from gpuweave.shared.requests.ownership import (
     is_counted_by_kueue,
     is_for_another_scheduler,
     is_handed_over,
     may_convert,
+    opts_out,
 )
-from gpuweave.shared.requests.ownership import opts_out as opts_out
 from gpuweave.shared.requests.profiles import NO_DEFAULTS, named_profile, read_qos
-from gpuweave.shared.requests.profiles import QOS_LEVELS as QOS_LEVELS
 from gpuweave.shared.requests.reading import Asked, Context, Reading
 
 T = TypeVar("T")
-
-_DEVICE_PLUGIN_RESOURCES = (names.NATIVE_GPU, "nvidia.com/mig-")
 
 
 def read_pod(pod: Pod, context: Context) -> Reading | None:
@@ -62,7 +56,9 @@ def read_pod(pod: Pod, context: Context) -> Reading | None:
         return None
 
     reading = _read_dialects(pod, context, Fields(values, notes, spell_own))
-    if not (says_ours or reading.requests or notes.problems or is_handed_over(pod, context)):
+    asks = says_ours or reading.requests or notes.problems
+    # With no GPU, a pod for a scheduler that we replace is ours too: it may be a gang's launcher.
+    if not asks and (not is_handed_over(pod, context) or resources.device_plugin_problems(pod)):
         return None
     if problems := notes.problems + _pod_problems(pod, context, reading):
         raise RequestError(list(dict.fromkeys(problems)))
@@ -89,7 +85,10 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
     has_other = any(asked) or (needs and not rolls_out)
     if any(key in ours for key in own.ASKING_KEYS + (() if has_other else own.NARROWING_KEYS)):
         defaults = NO_DEFAULTS if has_other else context.defaults
-        asked.append(own.read(pod, ours, profile, defaults, needs))
+        asked.append(mine := own.read(pod, ours, profile, defaults, needs))
+        if mine and is_foreign and not needs and INJECT_CONTAINER not in ours:
+            # The other dialect's container stays the same if a later webhook adds one in front.
+            notes.annotations[spell_own(INJECT_CONTAINER)] = mine.requests[0].containers[0]
     # TensorFusion always reads whole cards in resources as a count.
     is_count = is_fused and all(need.share_milli == WHOLE_CARD for need in needs.values())
     if needs and not (any(asked) and (rolls_out or is_count)):
@@ -169,91 +168,13 @@ def _pod_problems(pod: Pod, context: Context, reading: Reading) -> list[str]:
         )
     if any(request.count > MAX_CARDS for request in reading.requests):
         problems.append(f"the containers' cards add up to more than {MAX_CARDS}: ask for fewer")
-    if reading.taken_resources and is_counted_by_kueue(pod):
+    if reading.requests and reading.taken_resources and is_counted_by_kueue(pod):
         problems.append(
             f"Kueue counts this pod's {min(reading.taken_resources)}, which gpuweave would take "
-            f"out: remove either that resource or all that names gpuweave"
+            f"out: ask with {spell_own('share')} instead, or label the pod {ENABLED_LABEL}=false"
         )
     try:
         stated_size(pod.metadata)
     except ValueError as error:
         problems.append(str(error))
     return problems
-
-
-def read_request(pod: Pod) -> GpuRequest | None:
-    """None if the pod asks for no GPU of ours. Raises RequestError."""
-    if opts_out(pod):
-        return None
-    values = own_values(pod.metadata)
-    problems = key_problems(values, pod.metadata.labels)
-    amounts = tuple((key, values[key]) for key in AMOUNT_KEYS if key in values)
-
-    request = None
-    # Beside a misspelt key, "no GPU is asked for" would only mislead.
-    if amounts or (INJECT_CONTAINER in values and not problems):
-        try:
-            request = _read_amounts(amounts)
-        except RequestError as error:
-            problems += error.problems
-
-    containers = default_container(pod)
-    if (listed := values.get(INJECT_CONTAINER)) is not None:
-        try:
-            containers = named_containers(pod, listed)
-        except ValueError as error:
-            problems.append(f"{_spell(INJECT_CONTAINER)}: {shown(listed)} {error}")
-
-    if amounts or is_placed_by_us(pod):
-        problems += _device_plugin_problems(pod) + _placement_key_problems(pod)
-    if problems:
-        raise RequestError(problems)
-    return None if request is None else replace(request, containers=containers)
-
-
-def is_placed_by_us(pod: Pod) -> bool:
-    """Whether the pod is ours even with no GPU request."""
-    annotations = pod.metadata.annotations
-    return pod.spec.scheduler_name == names.SCHEDULER or any(
-        _spell(key) in annotations for key in PLACEMENT_KEYS
-    )
-
-
-def qos_of(pod: Pod) -> str | None:
-    written = pod.metadata.annotations.get(_spell(QOS))
-    return None if written is None else written.strip().lower()
-
-
-def _placement_key_problems(pod: Pod) -> list[str]:
-    problems = []
-    if (qos := qos_of(pod)) is not None and qos not in QOS_LEVELS:
-        problems.append(
-            f"{_spell(QOS)}: {shown(qos)} is not a level: write {', '.join(QOS_LEVELS)}"
-        )
-    try:
-        stated_size(pod.metadata)
-    except ValueError as error:
-        problems.append(str(error))
-    return problems
-
-
-def _spell(key: str) -> str:
-    return names.PREFIX + key
-
-
-# Exact arithmetic is slow, and the replicas of a workload all ask alike.
-@lru_cache(maxsize=4096)
-def _read_amounts(amounts: tuple[tuple[str, str], ...]) -> GpuRequest:
-    return read_amounts(dict(amounts), _spell)
-
-
-def _device_plugin_problems(pod: Pod) -> list[str]:
-    return [
-        f"{resource}: {shown(quantity)} in container {shown(container.name)} asks the device "
-        f"plugin, which cannot serve a pod of gpuweave: remove it and use {_spell('gpu-count')}"
-        for container in (*pod.spec.init_containers, *pod.spec.containers)
-        for resource, quantity in (
-            container.resources.requests | container.resources.limits
-        ).items()
-        if resource.startswith(_DEVICE_PLUGIN_RESOURCES) and quantity != "0"
-    ]

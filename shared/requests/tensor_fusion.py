@@ -29,7 +29,7 @@ from gpuweave.shared.requests.native import ABSOLUTE_KEYS
 from gpuweave.shared.requests.own import spread
 from gpuweave.shared.requests.profiles import Layers, read_layers
 from gpuweave.shared.requests.reading import Asked
-from gpuweave.shared.requests.values import read_list, read_number, read_whole
+from gpuweave.shared.requests.values import read_list, read_number, read_vram_mib, read_whole
 
 SCHEDULER = "tensor-fusion-scheduler"
 PREFIX = "tensor-fusion.ai/"
@@ -113,7 +113,8 @@ def _read_amounts(
     written = {key: text for key, text in written.items() if text != "0" or key == "gpu-count"}
     percent, percent_limit = fields.request_and_limit("compute-percent", _read_percent_milli)
     has_compute = any(key in written for key in _TFLOPS_KEYS) or percent or percent_limit
-    if migrates and not (has_compute or profile.share or profile.tflops_request):
+    profile_has_compute = profile.share or profile.tflops_request or profile.tflops_limit
+    if migrates and not (has_compute or profile_has_compute):
         percent = WHOLE_CARD
     if "tflops-limit" in written:
         percent_limit = None
@@ -126,12 +127,12 @@ def _read_amounts(
     if (percent or migrates) and profile.gpu_count is None:
         written.setdefault("gpu-count", "1")
     request = read_layers(Layers(tuple(written.items()), profile, defaults, hidden), PREFIX)
-    if "vram-request" in written and written.get("vram-limit") not in (
-        None,
-        written["vram-request"],
-    ):
+    asked, limit = written.get("vram-request"), written.get("vram-limit")
+    if asked and limit and asked != limit and read_vram_mib(asked) < request.vram_mib:
         fields.warn("vram-limit", "is reserved in full, since memory cannot be taken back")
-    if percent and (percent < WHOLE_CARD or request.vram_mib):
+    if percent == request.share_milli == WHOLE_CARD:
+        return request
+    if percent:
         request = replace(request, share_milli=0, gflops=0, compute_milli=percent)
     return replace(request, compute_limit_milli=percent_limit or 0)
 

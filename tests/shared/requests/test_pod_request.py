@@ -1,21 +1,34 @@
-import msgspec
+import re
+
 import pytest
 
 from gpuweave.shared.api import names
-from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.api.quota import QuotaDefaults
+from gpuweave.shared.api.request import CardFilter
 from gpuweave.shared.requests.errors import RequestError
-from gpuweave.shared.requests.pod_request import read_request
+from gpuweave.shared.requests.reading import Context, Reading
 from tests.services.webhook.manifests import container, gpu_pod, manifest
+from tests.shared.requests.pods import (
+    FUSED,
+    GPU,
+    GPUMEM,
+    admitted,
+    asking,
+    pod_asking,
+    read,
+    refusal,
+    slice_of,
+    whole,
+)
 
 DEFAULT = "kubectl.kubernetes.io/default-container"
+ELSEWHERE = Context()
+SERVER = [container(ports=[{"name": "http", "containerPort": 80}])]
+PORT = {"host-port": "auto", "port-name": "http"}
 
 
-def read(pod):
-    return read_request(msgspec.convert(pod, Pod))
-
-
-def native(quantity, resource=names.NATIVE_GPU):
-    return [container(resources={"limits": {resource: quantity}})]
+def native(quantity, resource=GPU):
+    return [asking({resource: quantity})]
 
 
 @pytest.mark.parametrize(
@@ -29,7 +42,7 @@ def native(quantity, resource=names.NATIVE_GPU):
     ],
 )
 def test_a_pod_may_ask_for_nothing(pod):
-    assert read(pod) is None
+    assert read(pod, ELSEWHERE) is None
 
 
 @pytest.mark.parametrize(
@@ -50,7 +63,7 @@ def test_the_containers_that_share_the_grant(present, annotations, chosen):
         containers=list(map(container, present.split())),
         initContainers=[container("init")],
     )
-    assert read(pod).containers == tuple(chosen.split())
+    assert read(pod, ELSEWHERE).requests[0].containers == tuple(chosen.split())
 
 
 @pytest.mark.parametrize(
@@ -73,31 +86,194 @@ def test_the_containers_that_share_the_grant(present, annotations, chosen):
             manifest({"share": "1", "inject-container": "main,x"}), "'x', which", id="container"
         ),
         pytest.param(gpu_pod(containers=native("1")), "device plugin", id="native"),
-        pytest.param(gpu_pod(initContainers=native("1")), "device plugin", id="native-init"),
+        pytest.param(
+            gpu_pod(initContainers=[asking({GPU: 1}, "init")]), "device plugin", id="native-init"
+        ),
         pytest.param(
             manifest(schedulerName="gpuweave", containers=native("1", "nvidia.com/mig-1g.5gb")),
             "device plugin",
             id="our-scheduler-and-mig",
         ),
+        pytest.param(gpu_pod(schedulerName="volcano"), "'volcano' cannot grant", id="scheduler"),
+        pytest.param(gpu_pod(schedulerName="kai-scheduler"), "cannot grant", id="not-enrolled"),
+        pytest.param(manifest({"qos": "top"}), "is not a level", id="qos"),
+        pytest.param(manifest({"dpu": "yes"}), "write required", id="dpu"),
+        pytest.param(manifest({"egpu": "A b"}), "is not a name", id="egpu"),
+        pytest.param(manifest({"egpu": "a", "gpu-count": "2"}), "all the EGPU", id="egpu-count"),
+        pytest.param(manifest({"enabled-replicas": "1"}), "nothing to enable", id="idle-rollout"),
+        pytest.param(
+            manifest({"share": "1", "enabled-replicas": "-1"}), "number of pods", id="replicas"
+        ),
+        pytest.param(manifest(PORT), "give a container port a name", id="no-port"),
+        pytest.param(
+            manifest(PORT | {"port-name": "web"}, containers=SERVER), "one of http", id="port"
+        ),
+        pytest.param(
+            manifest(PORT, containers=[*SERVER, SERVER[0] | {"name": "b"}]), "several", id="ports"
+        ),
+        pytest.param(manifest(PORT | {"host-port": "80"}, containers=SERVER), "auto", id="fixed"),
+        pytest.param(manifest({"host-port": "auto"}), "needs gpuweave.io/port-name", id="unnamed"),
+        pytest.param(manifest({"port-name": "http"}), "does nothing alone", id="name-alone"),
     ],
 )
 def test_refusals(pod, message):
-    with pytest.raises(RequestError, match=message) as refusal:
-        read(pod)
-    assert len(refusal.value.problems) == 1
+    assert re.search(message, refusal(pod, ELSEWHERE))
 
 
 def test_no_cards_from_the_device_plugin_is_no_conflict():
-    assert read(gpu_pod(containers=native("0"))).vram_mib == 4096
+    assert read(gpu_pod(containers=native("0"))).requests[0].vram_mib == 4096
 
 
 def test_problems_of_every_kind_come_together():
-    with pytest.raises(RequestError) as refusal:
+    with pytest.raises(RequestError) as refused:
         read(manifest({"share": "25", "gang": "g", "inject-container": "x"}))
-    assert len(refusal.value.problems) == 3
+    assert len(refused.value.problems) == 3
 
 
 def test_a_flood_of_keys_gets_a_short_answer():
-    with pytest.raises(RequestError) as refusal:
+    with pytest.raises(RequestError) as refused:
         read(manifest({f"key-{number}": "" for number in range(10_000)}))
-    assert len(str(refusal.value)) < 5000
+    assert len(str(refused.value)) < 5000
+
+
+@pytest.mark.parametrize(
+    ("pod", "expected"),
+    [
+        pytest.param(manifest(schedulerName="gpuweave"), Reading(), id="our-scheduler"),
+        pytest.param(manifest({"gang": "g", "gang-size": "2"}), Reading(), id="gang"),
+        pytest.param(manifest({"qos": " High"}), Reading(qos="high"), id="qos"),
+        pytest.param(
+            manifest({"dpu": "required", "dpu-name": "d"}), Reading(needs_dpu=True), id="dpu"
+        ),
+        pytest.param(
+            manifest(PORT | {"port": "42000"}, containers=SERVER),
+            Reading(port_name="http"),
+            id="port",
+        ),
+        pytest.param(
+            manifest(labels={names.PREFIX + k: v for k, v in PORT.items()}, containers=SERVER),
+            Reading(port_name="http"),
+            id="port-labels",
+        ),
+    ],
+)
+def test_a_pod_with_no_gpu_may_be_ours(pod, expected):
+    assert read(pod, Context(defaults=QuotaDefaults(vram="8Gi"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("pod", "expected"),
+    [
+        pytest.param(manifest({"egpu": "e"}), slice_of(egpu="e"), id="all"),
+        pytest.param(
+            gpu_pod(annotations={"gpuweave.io/egpu": "e"}),
+            slice_of(egpu="e", vram_mib=4096),
+            id="part",
+        ),
+        pytest.param(
+            pod_asking({"elasticgpu.io/gpu-memory": 256}, {"egpu": "e"}),
+            slice_of(egpu="e", vram_mib=256),
+            id="another-dialect",
+        ),
+    ],
+)
+def test_what_is_drawn_from_an_egpu_takes_no_defaults(pod, expected):
+    assert read(pod, Context(defaults=QuotaDefaults("8Gi", 10))).requests == (expected,)
+
+
+@pytest.mark.parametrize(
+    ("asks", "expected"),
+    [
+        pytest.param({}, [whole(2, "a"), whole(1, "b")], id="no-amounts"),
+        pytest.param(
+            {"share": "25%"},
+            [slice_of("a", count=2, share_milli=250), slice_of("b", share_milli=250)],
+            id="a-grant-each",
+        ),
+        pytest.param(
+            {"share": "25%", "gpu-count": "1"}, [slice_of("a b", share_milli=250)], id="count"
+        ),
+        pytest.param(
+            {"share": "25%", "inject-container": "b"},
+            [slice_of("b", count=3, share_milli=250)],
+            id="container",
+        ),
+    ],
+)
+def test_in_a_rollout_resources_give_what_annotations_do_not(asks, expected):
+    containers = [asking({GPU: 2}, "a"), asking({GPU: 1}, "b")]
+    reading = read(manifest(asks | {"enabled-replicas": "0"}, containers=containers), ELSEWHERE)
+    assert list(reading.requests) == expected
+    assert (reading.enabled_replicas, reading.taken_resources) == (0, {GPU})
+
+
+@pytest.mark.parametrize(
+    ("pod", "expected"),
+    [
+        pytest.param(pod_asking({GPU: 2}, {"share": "1"}), whole(2), id="whole"),
+        pytest.param(pod_asking({GPU: 2}, {"gpu-count": "2"}), whole(2), id="count"),
+        pytest.param(pod_asking({GPU: 1}, {"gpu-model": "T4"}), whole(models=("T4",)), id="model"),
+        pytest.param(
+            pod_asking({GPUMEM: 4096}, {"vram-request": "4Gi"}), slice_of(vram_mib=4096), id="hami"
+        ),
+        pytest.param(
+            gpu_pod(annotations={"gpu-memory": "4096", "nvidia.com/use-gpuuuid": "GPU-1"}),
+            slice_of(vram_mib=4096, only=CardFilter(uuids=("GPU-1",))),
+            id="kai-and-a-filter",
+        ),
+    ],
+)
+def test_dialects_may_agree(pod, expected):
+    assert read(pod, Context(defaults=QuotaDefaults("8Gi", 10))).requests == (expected,)
+
+
+@pytest.mark.parametrize(
+    ("pod", "named"),
+    [
+        pytest.param(pod_asking({GPU: 1}, {"gpu-count": "2"}), ("gpu-count: '2'", GPU), id="count"),
+        pytest.param(
+            gpu_pod(annotations={"gpu-fraction": "0.5"}), ("vram-request", "gpu-fraction"), id="kai"
+        ),
+        pytest.param(
+            pod_asking({GPU: 1}, annotations={"gpu-memory": "100"}), ("gpu-memory", GPU), id="plain"
+        ),
+        pytest.param(
+            pod_asking({GPUMEM: 100, "elasticgpu.io/gpu-memory": 200}),
+            (GPUMEM, "elasticgpu.io"),
+            id="one-container",
+        ),
+        pytest.param(
+            pod_asking(
+                {GPU: 1}, {"qos": "low"}, labels=FUSED, annotations={"tensor-fusion.ai/qos": "high"}
+            ),
+            ("gpuweave.io/qos", "tensor-fusion.ai/qos"),
+            id="qos",
+        ),
+    ],
+)
+def test_a_disagreement_names_both_sides(pod, named):
+    problem = refusal(pod)
+    assert "disagree" in problem
+    assert all(key in problem for key in named)
+
+
+def test_a_saved_copy_may_be_edited():
+    pod = pod_asking({GPU: 1, GPUMEM: 1000})
+    saved = admitted(pod, read(pod))
+    saved["metadata"]["annotations"][names.REQUEST] = '{"shareMilli":1000}'
+    saved["spec"]["containers"][0]["resources"]["limits"][GPUMEM] = "2000"
+    assert read(saved, ELSEWHERE).requests == (slice_of(vram_mib=2000),)
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        pytest.param("[", "cannot be read", id="not-json"),
+        pytest.param('{"main":{"nvidia.com/gpu":1}}', "cannot be read", id="not-text"),
+        pytest.param('{"gone":{"nvidia.com/gpu":"1"}}', "names 'gone'", id="container"),
+        pytest.param('{"main":{"cpu":"1"}}', "names 'cpu'", id="resource"),
+        pytest.param('{"main":{"nvidia.com/gpu":"99"}}', "number of cards", id="amount"),
+    ],
+)
+def test_the_record_of_resources_is_checked_as_they_are(record, message):
+    assert message in refusal(manifest({"taken-resources": record}))

@@ -18,18 +18,30 @@ from benchmarks import workload
 from benchmarks.workload import Object
 from gpuweave.cli.output import say, table
 from gpuweave.sandbox.audit import audit
-from gpuweave.sandbox.cluster import Sandbox, running_sandbox
+from gpuweave.sandbox.cluster import ALL, Sandbox, running_sandbox
+from gpuweave.sandbox.install import apply
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import KubeObject, Record
 from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS
+from gpuweave.shared.api.quota import GPU_QUOTAS
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.informer import Informer
 
 OURS, PEER = "gpu-allocator", "kube-scheduler"
 _PATIENCE_SECONDS = 1800
 
-Scenario = Literal["plain", "anti-affinity", "spread", "unfit"]
+_QUOTA = {
+    "apiVersion": names.API_VERSION,
+    "kind": "GPUResourceQuota",
+    "metadata": {"name": "ample", "namespace": workload.NAMESPACE},
+    "spec": {
+        "total": {"vram": "100Pi", "tflops": 10**8, "gpus": 10**6, "pods": 10**6},
+        "single": {"vram": "1Ti", "tflops": 10**4, "gpuCount": 8},
+    },
+}
+
+Scenario = Literal["plain", "anti-affinity", "spread", "unfit", "quota"]
 
 
 class _Spec(Record, frozen=True):
@@ -44,6 +56,7 @@ class _Backlog(NamedTuple):
     scheduler: str
     pods: list[Object]
     older: Sequence[Object] = ()
+    under_quota: bool = False
 
 
 class Run(NamedTuple):
@@ -54,12 +67,11 @@ class Run(NamedTuple):
     etcd_ms: float
 
 
-async def measure(
-    scheduler: str, nodes: int, pods: list[Object], to_bind: int, older: Sequence[Object] = ()
-) -> Run:
+async def measure(backlog: _Backlog, nodes: int) -> Run:
     """Each run has a control plane of its own, so that none inherits another's garbage."""
     machines = workload.fleet(nodes)
-    services = ("webhook", OURS) if scheduler == OURS else ()
+    scheduler, pods, older, under_quota = backlog
+    services = ALL if scheduler == OURS else ()
     with tempfile.TemporaryDirectory(prefix="gpuweave-bench-") as directory:
         async with (
             running_sandbox(
@@ -71,9 +83,11 @@ async def measure(
                 await box.stop(OURS)
             else:
                 await workload.each(machines, lambda machine: _advertise(kube, machine.name))
+            if under_quota:
+                await apply(kube, GPU_QUOTAS, _QUOTA)
             await workload.submit(kube, older)
             await workload.submit(kube, pods)
-            run = await _drain(box, kube, scheduler, to_bind)
+            run = await _drain(box, kube, scheduler, len(pods))
             if faults := (await audit(kube)).faults:
                 raise SystemExit(f"{scheduler} overfilled: {faults[:5]}")
             return run
@@ -121,6 +135,9 @@ def _contenders(scenario: Scenario, pods: int, groups: int, seed: int) -> dict[s
     if scenario == "unfit":
         behind = _Backlog(OURS, ours, workload.unfit_pods(pods))
         return {f"{OURS}, behind unfit pods": behind, OURS: _Backlog(OURS, ours)}
+    if scenario == "quota":
+        under = _Backlog(OURS, ours, under_quota=True)
+        return {f"{OURS}, under a quota": under, OURS: _Backlog(OURS, ours)}
     theirs = workload.mixed_pods(pods, seed, whole_native_cards=True)
     if scenario != "plain":
         add_rule = workload.with_spread if scenario == "spread" else workload.with_anti_affinity
@@ -141,6 +158,7 @@ def main(
     Args:
         scenario: `anti-affinity` and `spread` put that rule on every pod, for both schedulers.
             `unfit` compares gpuweave with itself, behind as many older pods that cannot fit.
+            So does `quota`, with every kind of limit set and none reached.
         groups: How many distinct selectors the rules have.
     """
     if groups < 1 or (scenario == "anti-affinity" and pods > groups * nodes):
@@ -148,7 +166,7 @@ def main(
     results: dict[str, list[Run]] = {}
     for seed in range(runs):
         for name, backlog in _contenders(scenario, pods, groups, seed).items():
-            run = uvloop.run(measure(backlog.scheduler, nodes, backlog.pods, pods, backlog.older))
+            run = uvloop.run(measure(backlog, nodes))
             results.setdefault(name, []).append(run)
             say(f"run {seed + 1}: {name} binds {run.per_second:.0f} pods a second")
     medians = {

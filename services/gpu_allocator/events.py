@@ -1,27 +1,22 @@
 """Kubernetes Events and bus events, written behind. Both are best effort."""
 
 import asyncio
-import logging
 import time
 from collections import OrderedDict, deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpuweave.services.gpu_allocator.pace import Pace
-from gpuweave.shared.api import names
 from gpuweave.shared.api.gpu_messages import GRANTED_EVENT, RELEASED_EVENT
-from gpuweave.shared.api.meta import Kind, ObjectMeta, timestamp
+from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.bus.client import Bus
-from gpuweave.shared.kube.client import Kube, KubeError
+from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.cluster import Observer
+from gpuweave.shared.kube.events import EventWriter
 from gpuweave.shared.kube.lease import Leadership
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.usage import grant_of
 
-log = logging.getLogger(__name__)
-
-_EVENTS = Kind("events.k8s.io/v1", "events")
 _MOST_QUEUED = 10_000
-_LONGEST_NOTE_BYTES = 1024
 
 
 class PodEvent(NamedTuple):
@@ -35,7 +30,7 @@ class PodEvents:
     """A pod's newer event replaces its unwritten one of the same reason. Warnings go first."""
 
     def __init__(self, kube: Kube, leadership: Leadership, pace: Pace) -> None:
-        self._kube = kube
+        self._writer = EventWriter(kube, "gpu-allocator", "Scheduling", "v1", "Pod")
         self._leadership = leadership
         self._pace = pace
         self._warnings: OrderedDict[tuple[str, str], tuple[PodEvent, float]] = OrderedDict()
@@ -56,32 +51,10 @@ class PodEvents:
             while queue := self._warnings or self._normal:
                 _, (event, at) = queue.popitem(last=False)
                 await self._leadership.held()
-                try:
-                    await self._kube.create(_EVENTS.path(event.pod.namespace), _body(event, at))
-                except KubeError as error:
-                    log.debug("dropped an event for %s: %s", event.pod.key, error)
+                await self._writer.write(
+                    event.pod, event.reason, event.note, warning=event.warning, at=at
+                )
                 await self._pace.wait()
-
-
-def _body(event: PodEvent, at: float) -> dict[str, Any]:
-    pod = event.pod
-    return {
-        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{int(at * 1e9):x}"},
-        "eventTime": timestamp(at),
-        "reportingController": names.SCHEDULER,
-        "reportingInstance": "gpu-allocator",
-        "action": "Scheduling",
-        "type": "Warning" if event.warning else "Normal",
-        "reason": event.reason,
-        "note": event.note.encode()[:_LONGEST_NOTE_BYTES].decode(errors="ignore"),
-        "regarding": {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": pod.namespace,
-            "name": pod.name,
-            "uid": pod.uid,
-        },
-    }
 
 
 class GrantEvents(Observer):

@@ -1,4 +1,4 @@
-"""WorkloadProfiles, from a watch. One that the watch lacks may be a moment old, so it is fetched."""
+"""WorkloadProfiles, from a watch. One that the watch lacks may be new, so it is fetched."""
 
 import asyncio
 import re

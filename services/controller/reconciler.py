@@ -1,0 +1,53 @@
+"""A level-triggered loop over one kind of object."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from gpuweave.shared.api.meta import Kind, KubeObject
+from gpuweave.shared.backoff import Backoff
+from gpuweave.shared.kube.client import Kube, KubeError
+from gpuweave.shared.kube.informer import Informer
+from gpuweave.shared.kube.lease import Leadership
+
+T = TypeVar("T", bound=KubeObject)
+
+log = logging.getLogger(__name__)
+
+
+class Reconciler(Generic[T]):
+    """Looks at each changed object once, as it is by then. One that fails goes to the back."""
+
+    def __init__(
+        self, watches: Kube, kind: Kind, type_: type[T], reconcile: Callable[[T], Awaitable[None]]
+    ) -> None:
+        self.informer = Informer(watches, kind.path(), type_, self._changed)
+        self._reconcile = reconcile
+        self._due: dict[str, None] = {}
+        self._woken = asyncio.Event()
+
+    async def run(self, leadership: Leadership) -> None:
+        backoff = Backoff()
+        while True:
+            await self._woken.wait()
+            self._woken.clear()
+            for key in list(self._due):
+                await leadership.held()
+                self._due.pop(key, None)
+                if (item := self.informer.objects.get(key)) is None:
+                    continue
+                try:
+                    await self._reconcile(item)
+                    backoff.reset()
+                except KubeError as error:
+                    log.warning("cannot reconcile %s, retrying: %s", key, error)
+                    self._changed(item, item)
+                    await backoff.wait()
+
+    def _changed(self, old: T | None, new: T | None) -> None:
+        if new is not None:
+            self._due[new.metadata.key] = None
+            self._woken.set()
+        elif old is not None:
+            self._due.pop(old.metadata.key, None)

@@ -1,0 +1,1 @@
+"""Quota: defaults and ceilings at admission, status and alerts. The allocator holds the totals."""

@@ -1,0 +1,25 @@
+"""Listens to published events."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import nats.errors
+from nats.aio.msg import Msg
+
+from gpuweave.shared.api.bus import SUBJECT_PREFIX
+from gpuweave.shared.bus.client import Bus
+
+
+@asynccontextmanager
+async def listening(bus: Bus, name: str, on_event: Callable[[bytes], None]) -> AsyncIterator[None]:
+    """`name` may hold wildcards. Events can be lost, so take each as a hint to look again."""
+
+    async def receive(message: Msg) -> None:
+        on_event(message.data)
+
+    subscription = await bus.nats.subscribe(SUBJECT_PREFIX + name, cb=receive)
+    try:
+        yield
+    finally:
+        with suppress(nats.errors.Error):
+            await subscription.unsubscribe()

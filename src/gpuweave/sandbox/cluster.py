@@ -121,7 +121,7 @@ async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: i
     try:
         if service == "webhook":
             await wait_for_admission(kube)
-        else:
+        elif service != "controller":
             await wait_for_service(sandbox.nats_url, service)
     except GpuweaveError as error:
         raise sandbox.with_log(service, error) from error

@@ -8,7 +8,16 @@ from gpuweave.shared.runner import run_service
 
 
 def serve(
-    service: Literal["webhook", "gpu-allocator", "pod-counter", "port-allocator", "dpu-selector"], /
+    service: Literal[
+        "webhook",
+        "gpu-allocator",
+        "pod-counter",
+        "port-allocator",
+        "dpu-selector",
+        "quota",
+        "controller",
+    ],
+    /,
 ) -> int:
     """Run one service, with settings from GPUWEAVE_* variables.
 

@@ -12,7 +12,15 @@ from gpuweave.sandbox.folder import Folder, Manifest, Process, write_private
 from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import Programs
 
-SERVICES = ("webhook", "gpu-allocator", "pod-counter", "port-allocator", "dpu-selector")
+SERVICES = (
+    "webhook",
+    "gpu-allocator",
+    "pod-counter",
+    "port-allocator",
+    "dpu-selector",
+    "quota",
+    "controller",
+)
 SERVERS = ("etcd", "kube-apiserver", "nats")
 LEFT_OUT_WHEN_BARE = ("kube-controller-manager", "kube-scheduler", "kubelet")
 

@@ -15,6 +15,10 @@ def whole_cards(count: int) -> GpuRequest:
     return GpuRequest(count=count, share_milli=WHOLE_CARD)
 
 
+def are_whole_cards(needs: Needs) -> bool:
+    return bool(needs) and all(need.share_milli == WHOLE_CARD for need in needs.values())
+
+
 def pod_grants(pod: Pod, needs: Needs) -> Requests:
     """A grant for each app container and sidecar. Other init containers borrow the former.
 

@@ -8,12 +8,12 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.gang import stated_size
 from gpuweave.shared.api.gpu_node import MAX_CARDS
 from gpuweave.shared.api.pod import Pod
-from gpuweave.shared.api.request import MAX_GRANTS, WHOLE_CARD, CardFilter, GpuRequest, Requests
+from gpuweave.shared.api.request import MAX_GRANTS, CardFilter, GpuRequest, Requests
 from gpuweave.shared.requests import hami, kai, own, resources, tensor_fusion
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.extras import read_enabled_replicas, read_port_name
 from gpuweave.shared.requests.fields import Fields, Notes
-from gpuweave.shared.requests.grants import pod_grants
+from gpuweave.shared.requests.grants import are_whole_cards, pod_grants
 from gpuweave.shared.requests.keys import (
     DPU,
     ENABLED_LABEL,
@@ -90,7 +90,7 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
             # The other dialect's container stays the same if a later webhook adds one in front.
             notes.annotations[spell_own(INJECT_CONTAINER)] = mine.requests[0].containers[0]
     # TensorFusion always reads whole cards in resources as a count.
-    is_count = is_fused and all(need.share_milli == WHOLE_CARD for need in needs.values())
+    is_count = is_fused and are_whole_cards(needs)
     if needs and not (any(asked) and (rolls_out or is_count)):
         first = next(iter(needs))
         source = resources.quote_resources(first, written[first])

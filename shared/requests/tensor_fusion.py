@@ -16,7 +16,7 @@ from gpuweave.shared.requests.containers import named_containers
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.extras import read_enabled_replicas
 from gpuweave.shared.requests.fields import Fields, Notes
-from gpuweave.shared.requests.grants import Needs
+from gpuweave.shared.requests.grants import Needs, are_whole_cards
 from gpuweave.shared.requests.keys import (
     ENABLED_REPLICAS,
     INJECT_CONTAINER,
@@ -72,8 +72,9 @@ def read(
     indices = fields.value("gpu-indices", _read_indices) or ()
     count = str(len(indices)) if indices else fields.values.get("gpu-count")
     counted = count is not None or profile.gpu_count is not None
+    migrates = are_whole_cards(needs) and not counted
     try:
-        request = _read_amounts(fields, count, profile, defaults, bool(needs) and not counted)
+        request = _read_amounts(fields, count, profile, defaults, migrates)
     except RequestError as error:
         fields.notes.problems.extend(error.problems)
         return None

@@ -221,10 +221,19 @@ def test_in_a_rollout_resources_give_what_annotations_do_not(asks, expected):
             slice_of(vram_mib=4096, only=CardFilter(uuids=("GPU-1",))),
             id="kai-and-a-filter",
         ),
+        pytest.param(
+            pod_asking(
+                {GPUMEM: 1024},
+                labels=FUSED,
+                annotations={"tensor-fusion.ai/vram-request": "1Gi"},
+            ),
+            slice_of(vram_mib=1024),
+            id="tensor-fusion-and-hami",
+        ),
     ],
 )
 def test_dialects_may_agree(pod, expected):
-    assert read(pod, Context(defaults=QuotaDefaults("8Gi", 10))).requests == (expected,)
+    assert read(pod, Context(enrolled=True, defaults=QuotaDefaults("8Gi"))).requests == (expected,)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ request.namespace != '{{ .Release.Namespace }}' &&
   !('kueue.x-k8s.io/pod-suspending-parent' in annotations) &&
   !object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'kueue.x-k8s.io/admission') &&
   (!('kueue.x-k8s.io/queue-name' in labels) || 'kueue.x-k8s.io/podset' in labels ||
-    'kueue.x-k8s.io/workload' in annotations)))
+    object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'Job' && o.?controller.orValue(false)))))
 {{- end }}
 
 {{/* CEL: the annotation `key` is part of a grant. */}}

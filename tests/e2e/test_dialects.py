@@ -13,7 +13,7 @@ from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.kube.client import Conflict, KubeRefusal
 from gpuweave.shared.placement.machine import CardKind
 from tests.services.webhook.manifests import Pods, manifest
-from tests.shared.requests.pods import FUSED, GPU, GPUMEM, asking, pod_asking
+from tests.shared.requests.pods import FUSED, GPU, GPUMEM, asking, owned_by, pod_asking
 from tests.support.builders import A100, GIB, T4, machine
 from tests.support.world import eventually, grant
 
@@ -157,3 +157,9 @@ async def test_some_pods_keep_their_native_request(pods, options):
     pod = await pods.create(pod_asking({GPU: 1}, **options), dry_run=True)
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {GPU: "1"}
     assert pod["spec"]["schedulerName"] != names.SCHEDULER
+
+
+async def test_the_pod_of_a_queued_job_is_converted(pods):
+    queued = pod_asking({GPU: 1}, labels={"kueue.x-k8s.io/queue-name": "team"})
+    pod = await pods.create(owned_by("Job", queued), dry_run=True)
+    assert pod["spec"]["schedulerName"] == names.SCHEDULER

@@ -29,7 +29,13 @@ def pod_asking(limits, asks=None, **options):
 
 
 def owned_by(kind, pod):
-    owner = {"kind": kind, "name": "train", "uid": "u", "controller": True}
+    owner = {
+        "apiVersion": "batch/v1",
+        "kind": kind,
+        "name": "train",
+        "uid": "u",
+        "controller": True,
+    }
     return pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner]}}
 
 

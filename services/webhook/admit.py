@@ -170,8 +170,8 @@ def _route(admission: Admission, spec: ReviewedSpec, wants_cards: bool, runtime_
 
 def _inject(admission: Admission, spec: ReviewedSpec, reading: Reading) -> None:
     for path, container in spec.container_paths():
-        cards = sum(grant.count for grant in reading.requests if container.name in grant.containers)
-        wanted: tuple[EnvVar, ...] = grant_variables(container, cards) if cards else NO_CARDS
+        counts = [grant.count for grant in reading.requests if container.name in grant.containers]
+        wanted: tuple[EnvVar, ...] = grant_variables(container, sum(counts)) if counts else NO_CARDS
         if reading.needs_dpu and path.startswith("/spec/containers/"):
             wanted += (dpu_variable(container),)
         set_variables(admission, path, container, wanted)

@@ -1,6 +1,7 @@
 """The variables through which a container gets its cards, or is kept from all of them."""
 
 import re
+from functools import lru_cache
 
 from gpuweave.services.webhook.patch import Admission, add, remove
 from gpuweave.services.webhook.pod import EnvVar, ReviewedContainer
@@ -26,13 +27,17 @@ _OVERRIDE = re.compile(
 
 
 def grant_variables(container: ReviewedContainer, cards: int) -> tuple[EnvVar, ...]:
+    # We cannot see what envFrom holds, but an `env` entry of the same name beats it.
+    return _grant_variables(container.name, cards if container.env_from else 0)
+
+
+@lru_cache(maxsize=1024)
+def _grant_variables(container: str, pinned_cards: int) -> tuple[EnvVar, ...]:
     sources = {variable: variable for variable in GRANT_VARIABLES}
-    if container.env_from:
-        # We cannot see what envFrom holds, but an `env` entry of the same name beats it.
-        for limit in (MEMORY_LIMIT, COMPUTE_LIMIT):
-            sources |= {f"{limit}_{index}": limit for index in range(cards)}
+    for limit in (MEMORY_LIMIT, COMPUTE_LIMIT):
+        sources |= {f"{limit}_{index}": limit for index in range(pinned_cards)}
     return tuple(
-        EnvVar(name=name, value_from=_from_annotation(container.name, source))
+        EnvVar(name=name, value_from=_from_annotation(container, source))
         for name, source in sources.items()
     )
 

@@ -16,12 +16,12 @@ def resource_steps(spec: ReviewedSpec, reading: Reading) -> list[Step]:
     for path, container in spec.container_paths():
         wanted = _MARKER if container is marked else {}
         resources = container.resources
-        if resources is not NO_RESOURCES:
+        if wanted and resources is NO_RESOURCES:
+            steps.append(add(f"{path}/resources", {"requests": wanted, "limits": wanted}))
+        elif wanted or not unwanted.isdisjoint(resources.requests | resources.limits):
             # The API server refuses an extended resource whose request and limit differ.
             steps += edit_map(f"{path}/resources/requests", resources.requests, wanted, unwanted)
             steps += edit_map(f"{path}/resources/limits", resources.limits, wanted, unwanted)
-        elif wanted:
-            steps.append(add(f"{path}/resources", {"requests": wanted, "limits": wanted}))
     return steps
 
 

@@ -168,6 +168,18 @@ async def test_an_outage_blocks_just_the_dialect_pods_that_we_would_take(box, po
             assert await is_blocked(pods, pod) == is_ours(pod, enrolled=False), pod
 
 
+async def test_a_listed_scheduler_is_replaced(box, pods):
+    pod = gpu_pod(schedulerName="volcano")
+    with pytest.raises(KubeRefusal, match="'volcano' cannot grant"):
+        await pods.create(pod, dry_run=True)
+    await asyncio.gather(*map(box.stop, REPLICAS))
+    await box.start("webhook", {"GPUWEAVE_OTHER_SCHEDULERS": "yunikorn, volcano"})
+    try:
+        assert (await pods.create(pod, dry_run=True))["spec"]["schedulerName"] == "gpuweave"
+    finally:
+        await box.stop("webhook")
+
+
 async def test_the_policy_stands_in_for_a_webhook_that_is_not_called(pods):
     async def select(selector):
         webhooks = (await pods.kube.get(CONFIGURATION, Configuration)).webhooks

@@ -61,7 +61,7 @@ class GpuRequest(Record, frozen=True, cache_hash=True, forbid_unknown_fields=Tru
 
 
 Requests = tuple[GpuRequest, ...]
-"""All of a pod's grants. They are on one node and may share cards or containers."""
+"""A pod's grants, on one node. Those with no container in common may share cards."""
 
 _Stored = GpuRequest | Annotated[Requests, Meta(min_length=1, max_length=MAX_GRANTS)]
 _decode = msgspec.json.Decoder(_Stored).decode

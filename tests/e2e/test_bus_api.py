@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -109,8 +111,16 @@ async def test_lists_are_paged_and_usage_adds_up(world):
             "vramMiB": 4096,
             "computeMilli": 250,
             "gpusMilli": 250,
+            "gflops": 16250,
         },
-        {"namespace": "team", "holders": 4, "vramMiB": 8192, "computeMilli": 0, "gpusMilli": 500},
+        {
+            "namespace": "team",
+            "holders": 4,
+            "vramMiB": 8192,
+            "computeMilli": 0,
+            "gpusMilli": 500,
+            "gflops": 0,
+        },
     ]
 
 
@@ -181,3 +191,18 @@ async def test_grants_and_releases_are_published(world):
     assert granted.subject == "gpuweave.v1.events.gpu.granted"
     assert released.subject == "gpuweave.v1.events.gpu.released"
     assert json.loads(granted.data)["name"] == json.loads(released.data)["name"] == "a"
+
+
+async def test_the_example_client_runs(world):
+    await world.add_nodes(machine())
+
+    client = await asyncio.create_subprocess_exec(
+        sys.executable,
+        Path(__file__).parents[2] / "examples/claim.py",
+        env=world.sandbox.environ,
+        stdout=asyncio.subprocess.PIPE,
+    )
+
+    assert (await client.communicate())[0] == b"granted GPU-n1-0 on n1\n"
+    assert client.returncode == 0
+    await world.granted_mib(0)

@@ -52,11 +52,14 @@ def _draw(fleet: Fleet, namespace: str, request: GpuRequest) -> _Draw:
             fleet, None, (), Miss(Cause.EGPU, message, f"see kubectl describe egpu {name}")
         )
     node = fleet.nodes[holder.node]
+    if node.other_owner:
+        message = f"the EGPU {name} is on {holder.node}, where {node.other_owner}"
+        return _Draw(fleet, holder.node, (), Miss(Cause.EGPU, message, "give the node back to us"))
     cards = {card.uuid: card for card in node.machine.cards} if node.machine else {}
     fitting: dict[str, list[tuple[Need, Slice]]] = {}
     for part in holder.slices:
         card, left = cards.get(part.uuid), Need(*node.egpu_room[holder.id, part.uuid])
-        if card is None or node.other_owner or not may_use(request, card):
+        if card is None or not may_use(request, card):
             continue
         need = need_on(request, card.kind)
         if need and not request.has_amount:

@@ -1,6 +1,7 @@
 """A pod whose containers each have a grant: all must fit on one node's cards at once."""
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -108,6 +109,8 @@ def _solve(
     rooms: tuple[_Room, ...], requests: Requests, first: tuple[int, ...] | None
 ) -> _Assignment | None:
     steps = itertools.count()
+    # A container is in two grants because it needs that many different cards.
+    may_share = [[set(a.containers).isdisjoint(b.containers) for b in requests] for a in requests]
 
     def extend(left: list[_Room], index: int) -> _Assignment | None:
         if index == len(requests):
@@ -123,9 +126,9 @@ def _solve(
             for at in cards:
                 need = need_on(requests[index], left[at].kind)
                 assert need is not None
-                after[at] = _Room(
-                    left[at].vram - need[0], left[at].compute - need[1], *left[at][2:]
-                )
+                vram, compute, kind, usable = left[at]
+                usable = tuple(map(operator.and_, usable, may_share[index]))
+                after[at] = _Room(vram - need.vram_mib, compute - need.compute_milli, kind, usable)
             if (rest := extend(after, index + 1)) is not None:
                 return (cards, *rest)
         return None

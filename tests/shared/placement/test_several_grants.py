@@ -78,3 +78,13 @@ def test_one_live_pod_binds_for_each_slot_and_port(key, leaving, binds):
     fleet = fleet_of(machine(), machine("n2"), holder(tokens=tokens, leaving=leaving))
 
     assert bool(place(fleet, Demand(tokens=tokens), PoolPolicies())) == binds
+
+
+def test_grants_that_share_a_container_get_different_cards():
+    first = GpuRequest(vram_mib=GIB, containers=("main", "init"))
+    demand = Demand(gpu=first, more_gpus=(GpuRequest(vram_mib=GIB, containers=("init",)),))
+
+    placement = place(fleet_of(machine(cards=2)), demand, PoolPolicies())
+
+    assert len({part.uuid for part in placement.slices}) == 2
+    assert place(fleet_of(machine()), demand, PoolPolicies()) is None

@@ -15,7 +15,7 @@ from gpuweave.shared.api.meta import OwnerReference
 from gpuweave.shared.api.pod import ContainerPort
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.errors import BusError
-from gpuweave.shared.requests.errors import RequestError, shown
+from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.reading import Reading
 
 _CALL_SECONDS = 8
@@ -47,8 +47,6 @@ async def take_holds(
         return Holds({}, {}, [])
     if replicas == 0:
         return None
-    ports = _ports(pod)
-    port_path = None if port_name is None else _path_of(port_name, ports)
     owner = None if replicas is None else _owner(pod)
     taker = _Taker(await bus(), pod, namespace, dry_run)
     holds = Holds({}, {}, [])
@@ -57,7 +55,10 @@ async def take_holds(
         if slot is None:
             return None
         holds.annotations[names.SLOT] = f"{owner.uid}/{slot}"
-    if port_path is not None:
+    if port_name is not None:
+        ports = _ports(pod)
+        # Reading has checked that exactly one port has the name.
+        (port_path,) = (path for path, port in ports.items() if port.name == port_name)
         own = ports.pop(port_path)
         on_host = pod.spec.host_network
         try:
@@ -159,16 +160,3 @@ def _ports(pod: ReviewedPod) -> dict[str, ContainerPort]:
         if field == "containers" or container.is_sidecar
         for position, port in enumerate(container.ports)
     }
-
-
-def _path_of(name: str, ports: dict[str, ContainerPort]) -> str:
-    paths = [path for path, port in ports.items() if port.name == name]
-    if len(paths) == 1:
-        return paths[0]
-    if paths:
-        cause = "names several container ports: rename all but one"
-    elif known := sorted({shown(port.name) for port in ports.values() if port.name}):
-        cause = f"names no container port: write one of {', '.join(known[:10])}"
-    else:
-        cause = "names no container port: add one with that name to a container's `ports`"
-    raise RequestError([f"{names.PREFIX}port-name: {shown(name)} {cause}"])

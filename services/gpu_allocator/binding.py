@@ -34,7 +34,7 @@ def grant_annotations(
 def dpu_annotations(pod: Pod, machine: Machine) -> dict[str, str]:
     containers = pod.spec.containers
     keys = (names.env_annotation(container.name, names.DPU_VARIABLE) for container in containers)
-    return dict.fromkeys((f"{names.DPU}-name", *keys), machine.labels.get(names.DPU, ""))
+    return dict.fromkeys((names.DPU_NAME, *keys), machine.labels.get(names.DPU, ""))
 
 
 def _variables(

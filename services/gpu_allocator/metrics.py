@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from gpuweave.services.gpu_allocator.queue import Queue
 from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.usage import capacity_of, usage_of
+from gpuweave.shared.placement.usage import capacity_of, tallies, usage_of
 
 
 class Metrics:
@@ -21,5 +21,5 @@ class Metrics:
             lambda: capacity_of(fleet).vram_mib
         )
         gauge("vram_granted_mib", "Card memory that is granted.").set_function(
-            lambda: usage_of(fleet, [h for h in fleet.holders.values() if h.has_grant]).vram_mib
+            lambda: usage_of(tally for *_, tally in tallies(fleet)).vram_mib
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import asdict
 
@@ -17,7 +18,7 @@ from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.pool_policies import PoolPolicies
 from gpuweave.shared.placement.report import Reporter
-from gpuweave.shared.placement.usage import capacity_of, grant_of, usage_of
+from gpuweave.shared.placement.usage import capacity_of, grant_of, tallies, usage_of
 
 
 class Queries:
@@ -36,18 +37,16 @@ class Queries:
         return messages.ListReply(items=[grant_of(holder) for holder in page], next=cursor)
 
     async def usage(self, request: messages.ListRequest) -> messages.UsageReply:
-        holders = [holder for holder in self._holders(request) if holder.slices]
         by_namespace = defaultdict(list)
-        for holder in holders:
-            by_namespace[holder.namespace].append(holder)
+        for namespace, kind, tally in tallies(self._fleet, request.node):
+            if request.namespace in (None, namespace) and request.kind in (None, kind):
+                by_namespace[namespace].append(tally)
         page, cursor = page_of(((name, name) for name in by_namespace), request)
         return messages.UsageReply(
             capacity=capacity_of(self._fleet),
-            used=usage_of(self._fleet, holders),
+            used=usage_of(chain(*by_namespace.values())),
             items=[
-                messages.NamespaceUsage(
-                    namespace=name, **asdict(usage_of(self._fleet, by_namespace[name]))
-                )
+                messages.NamespaceUsage(namespace=name, **asdict(usage_of(by_namespace[name])))
                 for name in page
             ],
             next=cursor,

@@ -8,7 +8,7 @@ from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap, KubeObject
 from gpuweave.shared.api.names import CARD_MODELS_CONFIG_MAP
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.informer import Informer
-from gpuweave.shared.placement.machine import CardKind
+from gpuweave.shared.placement.machine import CardKind, card_kind
 
 
 class CardKinds:
@@ -30,10 +30,7 @@ class CardKinds:
         if self._present is None:
             table = ModelTable(next((found.data for found in self._models.objects.values()), None))
             cards = (card for node in self._nodes.objects.values() for card in node.spec.gpus)
-            self._present = frozenset(
-                CardKind(model, vram_mib, round((tflops or table.tflops(model) or 0) * 1000))
-                for model, vram_mib, tflops in {(c.model, c.vram_mib, c.tflops) for c in cards}
-            )
+            self._present = frozenset(card_kind(card, table) for card in cards)
         return self._present
 
     def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:

@@ -28,7 +28,7 @@ from gpuweave.shared.requests.reading import Context, Reading
 _GPU_TOLERATION = Toleration(key=names.NATIVE_GPU, operator="Exists", effect="NoSchedule")
 # Only we write these, so what a new pod brings is a copy or a forgery.
 _OUR_ANNOTATIONS = frozenset(
-    {names.REQUEST, names.SLOT, names.PORT, names.ALLOCATION, names.FENCE, f"{names.DPU}-name"}
+    {names.REQUEST, names.SLOT, names.PORT, names.ALLOCATION, names.FENCE, names.DPU_NAME}
 )
 _OUR_LABELS = frozenset({names.TAG_LABEL})
 _ENV_ANNOTATION = f".{names.ENV_DOMAIN}/"

@@ -23,6 +23,7 @@ TAG_LABEL = f"{PREFIX}tag"
 
 # Written by gpu-allocator alone.
 ALLOCATION = f"{PREFIX}allocation"
+DPU_NAME = f"{PREFIX}dpu-name"
 FENCE = f"{PREFIX}fence"
 ENV_DOMAIN = f"env.{GROUP}"
 

@@ -90,7 +90,11 @@ def machine_of(
     )
 
 
-def _card(spec: CardSpec, table: ModelTable, twin: str) -> Card:
+def card_kind(spec: CardSpec, table: ModelTable) -> CardKind:
     tflops = spec.tflops or table.tflops(spec.model) or 0
-    kind = CardKind(spec.model, spec.vram_mib, round(tflops * 1000))
+    return CardKind(spec.model, spec.vram_mib, round(tflops * 1000))
+
+
+def _card(spec: CardSpec, table: ModelTable, twin: str) -> Card:
+    kind = card_kind(spec, table)
     return Card(spec.uuid, spec.index, kind, spec.healthy and not twin, spec.link, spec.numa, twin)

@@ -34,7 +34,7 @@ _WRITTEN_BY_US = frozenset(
         names.SLOT,
         names.PORT,
         names.TAG_LABEL,
-        f"{names.PREFIX}dpu-name",
+        names.DPU_NAME,
         TAKEN_RESOURCES,
     }
 )

@@ -10,6 +10,8 @@ CARD_MODELS_CONFIG_MAP = "gpuweave-card-models"
 NATIVE_GPU = "nvidia.com/gpu"
 # On our GPU pods, in place of NATIVE_GPU. No node advertises it, and placement ignores it.
 MARKER_RESOURCE = "nvidia.com/gpuweave"
+# On a pod, the pool to run in. As a Node's label, it overrides the selectors of the pools.
+POOL = f"{PREFIX}gpupool"
 # On a pod, `required`. On a Node, the name of its ready DPU.
 DPU = f"{PREFIX}dpu"
 DPU_VARIABLE = "GPUWEAVE_DPU"

@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from gpuweave.shared.api.meta import Kind, KubeObject, Record
 from gpuweave.shared.api.names import API_VERSION
+from gpuweave.shared.api.pool_status import GpuPoolStatus, Pricing
+from gpuweave.shared.api.provisioning import Compaction, Provisioning
 from gpuweave.shared.api.selectors import LabelSelector
 
 GPU_POOLS = Kind(API_VERSION, "gpupools")
@@ -13,6 +15,14 @@ TEMPLATES = Kind(API_VERSION, "schedulingconfigtemplates")
 
 DEFAULT = "default"
 """The pool of a node that no GPUPool selects, and the template of a pool that names none."""
+
+
+_Percent = Annotated[int, Meta(ge=100, le=1000, description="Of each card, that may be granted.")]
+
+
+class Oversubscription(Record, frozen=True):
+    vram_percent: _Percent = 100
+    tflops_percent: _Percent = 100
 
 
 class GpuPoolSpec(Record, frozen=True):
@@ -26,12 +36,20 @@ class GpuPoolSpec(Record, frozen=True):
     scheduling_config_template: Annotated[
         str, Meta(description="The SchedulingConfigTemplate that places pods on these nodes.")
     ] = DEFAULT
+    oversubscription: Oversubscription = Oversubscription()
+    provisioning: Annotated[Provisioning, Meta(description="Absent: buy nothing.")] | None = None
+    compaction: Compaction = Compaction()
+    pricing: Pricing | None = None
+    worker_image: Annotated[
+        str, Meta(description="Runs the workers of TensorFusion's remote-mode pods.")
+    ] = ""
 
 
 class GpuPool(KubeObject, frozen=True):
     """A set of nodes. The pool named default has the nodes that no other selects."""
 
     spec: GpuPoolSpec = GpuPoolSpec()
+    status: GpuPoolStatus | None = None
 
 
 class TemplateSpec(Record, frozen=True):

@@ -30,6 +30,7 @@ class Cause(StrEnum):
     TOPOLOGY_SPREAD = "TopologySpread"
     VOLUME = "Volume"
     VOLUME_LIMIT = "VolumeLimit"
+    POOL = "Pool"
     NO_DPU = "NoDPU"
     TAKEN = "SlotOrPortTaken"
     EGPU = "EGPU"

@@ -123,12 +123,12 @@ class Machines:
             if node is not None:
                 uuids = (card.uuid for card in (gpu_node.spec.gpus if gpu_node else ()))
                 owners = {u: self._owner(u) for u in uuids if len(self._listed_by[u]) > 1}
-                policy = self._pools.policy_for(node.metadata.labels)
+                pool = self._pools.terms_for(node.metadata.labels)
                 machine = machine_of(
                     node,
                     gpu_node,
                     self._table,
-                    policy,
+                    pool,
                     owners,
                     has_dra_driver=name in self._dra_slices,
                     dra_claim=min(self._dra_claims.get(name, ()), default=""),

@@ -40,6 +40,8 @@ class Demand(Struct, frozen=True, gc=False, cache_hash=True):
     scope: Scope = ()
     tokens: tuple[Token, ...] = ()
     needs_dpu: bool = False
+    pool: str = ""
+    """Empty for any."""
 
     @property
     def requests(self) -> Requests:
@@ -86,6 +88,7 @@ def demand_of(pod: Pod) -> Demand:
         payer=pod.metadata.namespace,
         scope=scope_of(pod),
         tokens=tokens_of(pod),
+        pool=pod.metadata.annotations.get(names.POOL, "").strip(),
         needs_dpu=names.DPU in pod.metadata.annotations,
     )
 

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
 from gpuweave.shared.api.node import RELEASED, Node, Taint, is_released, plugin_resource
+from gpuweave.shared.api.pool import DEFAULT, Oversubscription
 from gpuweave.shared.api.quantity import resource_amount
+from gpuweave.shared.api.request import WHOLE_CARD
+from gpuweave.shared.placement.pools import PoolTerms
 
 # A claim takes one for each card. The bound keeps a node's ledger entry within one message.
 CLAIM_SLOTS = "claim slots"
@@ -21,6 +25,16 @@ class CardKind(Struct, frozen=True, gc=False, cache_hash=True):
     vram_mib: int
     gflops: int = 0
     """0 where the model's compute is unknown."""
+    oversubscription: Oversubscription = Oversubscription()
+
+    @property
+    def vram_room(self) -> int:
+        """What all grants on the card may add up to."""
+        return self.vram_mib * self.oversubscription.vram_percent // 100
+
+    @property
+    def compute_room(self) -> int:
+        return WHOLE_CARD * self.oversubscription.tflops_percent // 100
 
 
 class Card(Struct, frozen=True, gc=False):
@@ -43,6 +57,7 @@ class Machine(Struct, frozen=True, gc=False):
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     cordoned: bool = False
+    pool: str = DEFAULT
     policy: str = "pack"
     """That of its pool."""
     has_dra_driver: bool = False
@@ -65,7 +80,7 @@ def machine_of(
     node: Node,
     gpu_node: GpuNode | None,
     table: ModelTable,
-    policy: str,
+    pool: PoolTerms,
     owners: Mapping[str, str],
     *,
     has_dra_driver: bool,
@@ -79,12 +94,13 @@ def machine_of(
     return Machine(
         name=name,
         allocatable={"pods": _DEFAULT_PODS, **amounts, CLAIM_SLOTS: _CLAIM_SLOTS_PER_NODE},
-        cards=tuple(_card(spec, table, twins.get(spec.uuid, "")) for spec in specs),
+        cards=tuple(_card(spec, table, pool, twins.get(spec.uuid, "")) for spec in specs),
         labels=node.metadata.labels,
         taints=node.spec.taints,
         ready=all(c.status == "True" for c in node.status.conditions if c.type == "Ready"),
         cordoned=node.spec.unschedulable,
-        policy=policy,
+        pool=pool.name,
+        policy=pool.policy,
         has_dra_driver=has_dra_driver,
         dra_claim=dra_claim,
     )
@@ -95,6 +111,6 @@ def card_kind(spec: CardSpec, table: ModelTable) -> CardKind:
     return CardKind(spec.model, spec.vram_mib, round(tflops * 1000))
 
 
-def _card(spec: CardSpec, table: ModelTable, twin: str) -> Card:
-    kind = card_kind(spec, table)
+def _card(spec: CardSpec, table: ModelTable, pool: PoolTerms, twin: str) -> Card:
+    kind = replace(card_kind(spec, table), oversubscription=pool.oversubscription)
     return Card(spec.uuid, spec.index, kind, spec.healthy and not twin, spec.link, spec.numa, twin)

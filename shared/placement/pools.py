@@ -1,9 +1,24 @@
-"""Which pool a node is in, and which policy places pods there."""
+"""Which pool a node is in, and the terms on which pods are placed there."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from gpuweave.shared.api.pool import DEFAULT, GpuPool, SchedulingConfigTemplate, TemplateSpec
+from gpuweave.shared.api import names
+from gpuweave.shared.api.pool import (
+    DEFAULT,
+    GpuPool,
+    GpuPoolSpec,
+    Oversubscription,
+    SchedulingConfigTemplate,
+    TemplateSpec,
+)
 from gpuweave.shared.api.selectors import selects
+
+
+class PoolTerms(NamedTuple):
+    name: str = DEFAULT
+    policy: str = TemplateSpec().policy
+    oversubscription: Oversubscription = Oversubscription()
 
 
 class Pools:
@@ -19,12 +34,20 @@ class Pools:
             if pool.spec.node_selector is not None
         ]
         policies = {name: template.spec.policy for name, template in templates.items()}
-        self._default = policies.get(DEFAULT, TemplateSpec().policy)
-        self._policies = {
-            name: policies.get(pool.spec.scheduling_config_template, self._default)
-            for name, pool in pools.items()
+        usual = policies.get(DEFAULT, TemplateSpec().policy)
+        specs = {DEFAULT: GpuPoolSpec()} | {name: pool.spec for name, pool in pools.items()}
+        self.terms = {
+            name: PoolTerms(
+                name, policies.get(spec.scheduling_config_template, usual), spec.oversubscription
+            )
+            for name, spec in specs.items()
         }
 
-    def policy_for(self, labels: Mapping[str, str]) -> str:
-        pool = next((name for name, rule in self._selectors if selects(rule, labels)), DEFAULT)
-        return self._policies.get(pool, self._default)
+    def selecting(self, labels: Mapping[str, str]) -> list[str]:
+        """Every pool that claims such a node. The first has it."""
+        pinned = [labels[names.POOL]] if labels.get(names.POOL) in self.terms else []
+        selected = (name for name, selector in self._selectors if selects(selector, labels))
+        return list(dict.fromkeys((*pinned, *selected))) or [DEFAULT]
+
+    def terms_for(self, labels: Mapping[str, str]) -> PoolTerms:
+        return self.terms[self.selecting(labels)[0]]

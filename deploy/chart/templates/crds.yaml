@@ -114,7 +114,8 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
-    subresources: {}
+    subresources:
+      status: {}
     schema:
       openAPIV3Schema:
         type: object
@@ -152,7 +153,79 @@ spec:
                 description: The SchedulingConfigTemplate that places pods on these nodes.
                 type: string
                 default: default
+              oversubscription:
+                type: object
+                properties:
+                  vramPercent:
+                    description: Of each card, that may be granted.
+                    type: integer
+                    minimum: 100
+                    maximum: 1000
+                    default: 100
+                  tflopsPercent:
+                    description: Of each card, that may be granted.
+                    type: integer
+                    minimum: 100
+                    maximum: 1000
+                    default: 100
+                default: {}
+              provisioning:
+                type: object
+                properties:
+                  nodeClasses:
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  maxNodes:
+                    type: integer
+                    minimum: 0
+                required:
+                - nodeClasses
+                - maxNodes
+              compaction:
+                type: object
+                properties:
+                  idleFor:
+                    type: string
+                    default: 10m
+                  drain:
+                    type: boolean
+                    default: false
+                default: {}
+              pricing:
+                type: object
+                properties: {}
+              workerImage:
+                description: Runs the workers of TensorFusion's remote-mode pods.
+                type: string
+                default: ''
             default: {}
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                      default: ''
+                    message:
+                      type: string
+                      default: ''
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
           apiVersion:
             type: string
           kind:

@@ -17,6 +17,7 @@ from gpuweave.shared.placement.rules import (
     pod_affinity,
     pod_anti_affinity,
     pod_preferences,
+    pool,
     replicas,
     taints,
     tokens,
@@ -28,6 +29,7 @@ from gpuweave.shared.placement.rules.check import Check, PreFilter, PreScore
 MACHINE_RULES: tuple[PreFilter, ...] = (
     availability.pre_filter,
     taints.pre_filter,
+    pool.pre_filter,
     dpu.pre_filter,
     node_selection.selector_pre_filter,
     node_selection.affinity_pre_filter,

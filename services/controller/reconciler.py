@@ -17,15 +17,33 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler(Generic[T]):
-    """Looks at each changed object once, as it is by then. One that fails goes to the back."""
+    """Looks at each changed object once, as it is by then. One that fails goes to the back.
+
+    `listeners` hear of each change as an informer's handler does, and may requeue elsewhere.
+    """
 
     def __init__(
         self, watches: Kube, kind: Kind, type_: type[T], reconcile: Callable[[T], Awaitable[None]]
     ) -> None:
         self.informer = Informer(watches, kind.path(), type_, self._changed)
+        self.listeners: list[Callable[[T | None, T | None], None]] = []
         self._reconcile = reconcile
         self._due: dict[str, None] = {}
+        self._timers: dict[str, asyncio.TimerHandle] = {}
         self._woken = asyncio.Event()
+
+    def requeue(self, key: str, after: float = 0) -> None:
+        """Has the object looked at again, if it exists by then, in `after` seconds."""
+        if after > 0:
+            loop = asyncio.get_running_loop()
+            pending = self._timers.get(key)
+            if pending is None or pending.when() > loop.time() + after:
+                if pending is not None:
+                    pending.cancel()
+                self._timers[key] = loop.call_later(after, self._ring, key)
+        else:
+            self._due[key] = None
+            self._woken.set()
 
     async def run(self, leadership: Leadership) -> None:
         backoff = Backoff()
@@ -42,12 +60,17 @@ class Reconciler(Generic[T]):
                     backoff.reset()
                 except KubeError as error:
                     log.warning("cannot reconcile %s, retrying: %s", key, error)
-                    self._changed(item, item)
+                    self.requeue(key)
                     await backoff.wait()
+
+    def _ring(self, key: str) -> None:
+        del self._timers[key]
+        self.requeue(key)
 
     def _changed(self, old: T | None, new: T | None) -> None:
         if new is not None:
-            self._due[new.metadata.key] = None
-            self._woken.set()
+            self.requeue(new.metadata.key)
         elif old is not None:
             self._due.pop(old.metadata.key, None)
+        for listener in self.listeners:
+            listener(old, new)

@@ -99,7 +99,9 @@ class _Attempt:
             for m in queue
         }
         self._coming = Filler(draft, market.catalogue, ranks, paid_for(market.coming))
-        self._buying = Filler(draft, market.catalogue, ranks, for_sale(market.offers, market.limits))
+        self._buying = Filler(
+            draft, market.catalogue, ranks, for_sale(market.offers, market.limits)
+        )
 
     def run(self) -> Purchase:
         fleet, catalogue = self._draft.fleet, self._market.catalogue

@@ -43,6 +43,6 @@ class EventWriter(NamedTuple):
             },
         }
         try:
-            await self.kube.create(EVENTS.path(about.namespace), event)
+            await self.kube.create(EVENTS.path(about.namespace or "default"), event)
         except KubeError as error:
             log.debug("dropped an event for %s: %s", about.key, error)

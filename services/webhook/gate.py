@@ -12,11 +12,12 @@ from gpuweave.services.webhook.admit import (
     read_admissible,
 )
 from gpuweave.services.webhook.holds import take_holds
+from gpuweave.services.webhook.lookups import Fetched, Lookup, NotCached
 from gpuweave.services.webhook.patch import Admission
 from gpuweave.services.webhook.pod import ReviewedPod
-from gpuweave.services.webhook.profiles import NotCached, Profiles
 from gpuweave.services.webhook.quotas import QuotaAnswers
-from gpuweave.shared.api.profile import ProfileSpec
+from gpuweave.shared.api.pool import GpuPool
+from gpuweave.shared.api.profile import WorkloadProfile
 from gpuweave.shared.api.quota import QuotaDefaults
 from gpuweave.shared.api.quota_messages import AdmitReply
 from gpuweave.shared.api.request import Requests
@@ -42,7 +43,8 @@ class ServiceDown(GpuweaveError):
 
 class Gate(NamedTuple):
     defaults: Defaults
-    profiles: Profiles
+    profiles: Lookup[WorkloadProfile]
+    pools: Lookup[GpuPool]
     quotas: QuotaAnswers
     bus: Callable[[], Awaitable[Bus]]
 
@@ -83,14 +85,15 @@ class Gate(NamedTuple):
             raise ServiceDown("quota", error) from error
 
     async def _read(self, pod: ReviewedPod, call: Call, defaults: QuotaDefaults) -> Reading | None:
-        fetched: dict[str, ProfileSpec | None] = {}
-        profile = partial(self.profiles.cached, call.namespace, fetched)
-        context = Context(call.enrolled, self.defaults.other_schedulers, profile, defaults)
+        fetched: Fetched = {}
+        profile = partial(self.profiles.spec, call.namespace, fetched)
+        pool = partial(self.pools.spec, "", fetched)
+        context = Context(call.enrolled, self.defaults.other_schedulers, profile, defaults, pool)
         while True:
             try:
                 return read_admissible(pod, context)
             except NotCached as missing:
-                fetched[missing.name] = await self.profiles.fetch(call.namespace, missing.name)
+                await missing.lookup.fetch(missing.path, fetched)
 
 
 def _holders_of(reading: Reading) -> str:

@@ -13,9 +13,11 @@ from gpuweave.services.webhook.admit import Defaults
 from gpuweave.services.webhook.gate import Gate
 from gpuweave.services.webhook.keeper import CertificateKeeper
 from gpuweave.services.webhook.link import BusLink
-from gpuweave.services.webhook.profiles import Profiles
+from gpuweave.services.webhook.lookups import Lookup
 from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer, read_review
+from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
+from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.quotas import QuotaWatch
@@ -76,13 +78,16 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
 
 async def _gate(runtime: Runtime, settings: WebhookSettings, watches: Kube) -> Gate:
     link = BusLink(settings.nats_url)
-    profiles, quotas = Profiles(runtime.kube, watches), QuotaWatch(watches)
+    profiles = Lookup(runtime.kube, watches, PROFILES, WorkloadProfile)
+    pools, quotas = Lookup(runtime.kube, watches, GPU_POOLS, GpuPool), QuotaWatch(watches)
     runtime.spawn("NATS", link.run())
     runtime.spawn("profile watch", profiles.informer.run())
+    runtime.spawn("pool watch", pools.informer.run())
     runtime.spawn("quota watch", quotas.informer.run())
     await profiles.informer.synced.wait()
+    await pools.informer.synced.wait()
     await quotas.informer.synced.wait()
-    return Gate(settings.defaults(), profiles, QuotaAnswers(quotas, link.bus), link.bus)
+    return Gate(settings.defaults(), profiles, pools, QuotaAnswers(quotas, link.bus), link.bus)
 
 
 async def _serve(runtime: Runtime, settings: WebhookSettings, gate: Gate) -> None:

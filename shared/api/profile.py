@@ -21,6 +21,7 @@ class ProfileSpec(Record, frozen=True):
     gpu_count: _Value = None
     gpu_model: _Value = None
     qos: _Value = None
+    gpupool: _Value = None
 
 
 class ProfileStatus(Record, frozen=True):

@@ -15,10 +15,10 @@ HOST_PORT = "host-port"
 PORT_NAME = "port-name"
 DPU = "dpu"
 EGPU = "egpu"
+POOL = "gpupool"
 # They make a pod ours even if it asks for no GPU, as a gang's launcher does.
-PLACEMENT_KEYS = ("gang", "gang-size", QOS, HOST_PORT, PORT_NAME, DPU)
+PLACEMENT_KEYS = ("gang", "gang-size", QOS, HOST_PORT, PORT_NAME, DPU, POOL)
 SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER, PROFILE, EGPU, ENABLED_REPLICAS, *PLACEMENT_KEYS)
-RESERVED_KEYS = ("gpupool",)
 LABEL_KEYS = (HOST_PORT, PORT_NAME)
 """May be labels as well as annotations."""
 ENABLED_LABEL = f"{names.PREFIX}enabled"
@@ -38,9 +38,7 @@ _WRITTEN_BY_US = frozenset(
         TAKEN_RESOURCES,
     }
 )
-_NEVER_LABELS = frozenset(
-    names.PREFIX + key for key in (*SERVED_KEYS, *RESERVED_KEYS) if key not in LABEL_KEYS
-)
+_NEVER_LABELS = frozenset(names.PREFIX + key for key in SERVED_KEYS if key not in LABEL_KEYS)
 # Natural guesses whose spelling is far from the key, or closer to the wrong one.
 _GUESSES = {
     "vram": "vram-request",
@@ -52,6 +50,7 @@ _GUESSES = {
     "gpu": "gpu-count",
     "gpus": "gpu-count",
     "profile": PROFILE,
+    "pool": POOL,
 }
 _MOST_SUGGESTIONS = 10
 
@@ -84,12 +83,10 @@ def key_problems(values: dict[str, str], labels: dict[str, str]) -> list[str]:
 
 
 def _advice(key: str) -> str:
-    if key in RESERVED_KEYS:
-        return "is not served by this release of gpuweave: remove it"
     if names.PREFIX + key == ENABLED_LABEL:
         return "is an annotation: move it to metadata.labels"
     plain = key[:80].lower().replace("_", "-")
-    close = get_close_matches(plain, (*SERVED_KEYS, *RESERVED_KEYS), n=1)
+    close = get_close_matches(plain, SERVED_KEYS, n=1)
     if meant := _GUESSES.get(plain) or next(iter(close), None):
         return f"is not a gpuweave key: did you mean {names.PREFIX}{meant}?"
     return f"is not a gpuweave key: remove it, or write one of {', '.join(SERVED_KEYS)}"

@@ -32,6 +32,7 @@ from gpuweave.shared.requests.ownership import (
     may_convert,
     opts_out,
 )
+from gpuweave.shared.requests.pools import read_pool
 from gpuweave.shared.requests.profiles import NO_DEFAULTS, named_profile, read_qos
 from gpuweave.shared.requests.reading import Asked, Context, Reading
 
@@ -103,6 +104,8 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
         ours.refuse(ENABLED_REPLICAS, f"has nothing to enable: add {spell_own('share')}")
     if is_foreign:
         notes.annotations[TAKEN_RESOURCES] = resources.encode_written(written)
+    if pool := read_pool(ours, fused, context, profile, fused_profile):
+        notes.annotations[names.POOL] = pool
     return Reading(
         requests=requests,
         taken_resources=frozenset().union(*written.values()),

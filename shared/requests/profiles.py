@@ -12,10 +12,10 @@ from gpuweave.shared.api.quota import QuotaDefaults
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.fields import Fields, Notes
-from gpuweave.shared.requests.keys import PROFILE, QOS
+from gpuweave.shared.requests.keys import POOL, PROFILE, QOS
 from gpuweave.shared.requests.native import ABSOLUTE_KEYS, AMOUNT_KEYS, read_amounts
 from gpuweave.shared.requests.reading import Context
-from gpuweave.shared.requests.values import read_gflops, read_name, read_vram_mib
+from gpuweave.shared.requests.values import read_gflops, read_name, read_pool_name, read_vram_mib
 
 QOS_LEVELS = ("low", "medium", "high", "critical")
 NO_PROFILE = ProfileSpec()
@@ -76,7 +76,9 @@ def read_layers(layers: Layers, prefix: str) -> GpuRequest:
 @lru_cache(maxsize=1024)
 def _problems(spec: ProfileSpec) -> tuple[str, ...]:
     values, notes = _profile_values(spec), Notes.empty()
-    read_qos(Fields(values, notes, _spell_field), NO_PROFILE)
+    fields = Fields(values, notes, _spell_field)
+    read_qos(fields, NO_PROFILE)
+    fields.value(POOL, read_pool_name)
     try:
         if any(key in values for key in AMOUNT_KEYS):
             read_amounts(values, _spell_field)

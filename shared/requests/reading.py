@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from gpuweave.shared.api.pool import GpuPoolSpec
 from gpuweave.shared.api.profile import ProfileSpec
 from gpuweave.shared.api.quota import QuotaDefaults
 from gpuweave.shared.api.request import Requests
@@ -17,6 +18,7 @@ class Context(NamedTuple):
     """Other schedulers' names whose pods the operator gives to us."""
     profile: Callable[[str], ProfileSpec | None] = lambda name: None
     defaults: QuotaDefaults = QuotaDefaults()
+    pool: Callable[[str], GpuPoolSpec | None] = lambda name: None
 
 
 class Asked(NamedTuple):

@@ -21,6 +21,7 @@ from gpuweave.shared.requests.keys import (
     ENABLED_REPLICAS,
     INJECT_CONTAINER,
     LABEL_KEYS,
+    POOL,
     PROFILE,
     QOS,
     values_under,
@@ -41,7 +42,7 @@ _GANG_KEYS = ("gang-enabled", "gang-min-members")
 _READ_KEYS = frozenset(
     {
         *(*ABSOLUTE_KEYS, *_PERCENT_KEYS, *_GANG_KEYS, *LABEL_KEYS),
-        *(INJECT_CONTAINER, PROFILE, QOS, ENABLED_REPLICAS),
+        *(INJECT_CONTAINER, POOL, PROFILE, QOS, ENABLED_REPLICAS),
         *("gpu-count", "gpu-model", "gpu-indices", "dedicated-gpu"),
         *("is-local-gpu", "isolation", "vendor"),
     }
@@ -51,7 +52,6 @@ _REFUSED = {
     "partition-id": "asks for a MIG partition, which gpuweave cannot give: remove it",
 }
 _IGNORED = {
-    "gpupool": "is ignored: use a node selector to choose among nodes",
     "eviction-protection": "is ignored: a PodDisruptionBudget or a priority protects the pod",
     "gang-timeout": "is ignored: a gang waits until all of it fits",
 }

@@ -111,6 +111,12 @@ def read_name(text: str) -> str:
     return name
 
 
+def read_pool_name(text: str) -> str:
+    if not _OBJECT_NAME.fullmatch(name := text.strip()):
+        raise ValueError("is not a name: write that of one GPUPool, in lower case")
+    return name
+
+
 def read_models(text: str) -> tuple[str, ...]:
     models = read_list(text)
     if not models or not all(map(model_words, models)):

@@ -7,7 +7,7 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import GRANT_VARIABLES
 from gpuweave.shared.api.request import GpuRequest, decode_requests
 from gpuweave.shared.kube.client import KubeRefusal
-from gpuweave.shared.requests.keys import LABEL_KEYS, RESERVED_KEYS, SERVED_KEYS
+from gpuweave.shared.requests.keys import LABEL_KEYS, SERVED_KEYS
 from tests.services.webhook.manifests import (
     MARKER,
     PRIVILEGED,
@@ -67,7 +67,7 @@ async def test_a_misspelt_key_reaches_the_webhook(pods):
 
 
 async def test_the_chart_knows_every_request_key(pods):
-    for key in (*SERVED_KEYS, *RESERVED_KEYS):
+    for key in SERVED_KEYS:
         with pytest.raises(KubeRefusal, match=key if key in LABEL_KEYS else "is a label"):
             await admit(pods, manifest(labels={names.PREFIX + key: "1"}))
 

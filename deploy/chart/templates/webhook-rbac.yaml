@@ -14,7 +14,7 @@ rules:
     resourceNames: [gpuweave]
     verbs: [list, watch, patch]
   - apiGroups: [gpuweave.io]
-    resources: [workloadprofiles]
+    resources: [workloadprofiles, gpupools]
     verbs: [get, list, watch]
   - apiGroups: [gpuweave.io]
     resources: [gpuresourcequotas]

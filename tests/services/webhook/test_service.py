@@ -14,11 +14,13 @@ from prometheus_client import CollectorRegistry
 
 from gpuweave.services.webhook.admit import Defaults
 from gpuweave.services.webhook.gate import Gate
-from gpuweave.services.webhook.profiles import Profiles
+from gpuweave.services.webhook.lookups import Lookup
 from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer
 from gpuweave.services.webhook.service import review_server
 from gpuweave.shared.api import names
+from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
+from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
 from gpuweave.shared.kube.quotas import QuotaWatch
 from tests.services.webhook.manifests import gpu_pod, manifest
 
@@ -36,9 +38,8 @@ async def client(spans):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(spans))
     # These pods need neither the API server nor the bus.
-    gate = Gate(
-        Defaults("nvidia"), Profiles(None, None), QuotaAnswers(QuotaWatch(None), None), None
-    )
+    lookups = Lookup(None, None, PROFILES, WorkloadProfile), Lookup(None, None, GPU_POOLS, GpuPool)
+    gate = Gate(Defaults("nvidia"), *lookups, QuotaAnswers(QuotaWatch(None), None), None)
     reviewer = Reviewer(gate, provider.get_tracer("test"), CollectorRegistry())
     runner = web.ServerRunner(review_server(reviewer))
     await runner.setup()

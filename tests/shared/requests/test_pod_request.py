@@ -74,7 +74,7 @@ def test_the_containers_that_share_the_grant(present, annotations, chosen):
         pytest.param(manifest({"vram": "1Gi"}), "mean gpuweave.io/vram-request", id="guessed"),
         pytest.param(manifest({"zzz": "1"}), "write one of share, ", id="unknown"),
         pytest.param(
-            manifest({"share": "1", "gpupool": "a"}), "gpupool: 'a' is not served", id="pool"
+            manifest({"share": "1", "gpupool": "a,b"}), "of one GPUPool", id="pool"
         ),
         pytest.param(manifest(labels={"gpuweave.io/share": "1"}), "is a label", id="label"),
         pytest.param(manifest({"enabled": "false"}), "to metadata.labels", id="annotation"),

@@ -7,7 +7,7 @@ import numpy as np
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import CardKind, Machine
-from gpuweave.shared.placement.needs import may_use, names_cards, need_on
+from gpuweave.shared.placement.needs import may_use, names_cards, room_on
 
 NEVER = 1 << 40
 
@@ -19,7 +19,7 @@ def needs_by_kind(fleet: Fleet, request: GpuRequest) -> tuple[Ints, Ints]:
 
 @lru_cache(maxsize=4096)
 def _needs_by_kind(kinds: tuple[CardKind | None, ...], request: GpuRequest) -> tuple[Ints, Ints]:
-    needs = [(kind and need_on(request, kind)) or (NEVER, NEVER) for kind in kinds]
+    needs = [(kind and room_on(request, kind)) or (NEVER, NEVER) for kind in kinds]
     table = np.array(list(zip(*needs, strict=True)), np.int64)
     table.flags.writeable = False
     return table[0], table[1]
@@ -74,7 +74,7 @@ def card_choices(node: NodeState, request: GpuRequest) -> list[list[int]]:
     kind = need = None
     for position, card in enumerate(node.machine.cards):
         if card.kind != kind:
-            kind, need = card.kind, need_on(request, card.kind)
+            kind, need = card.kind, room_on(request, card.kind)
         if (
             need is not None
             and may_use(request, card)

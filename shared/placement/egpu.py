@@ -11,7 +11,7 @@ from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
 from gpuweave.shared.placement.allowance import Allowance, amounts_held
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder, egpu_holder
-from gpuweave.shared.placement.needs import need_on
+from gpuweave.shared.placement.needs import footprint, need_on
 
 
 class Refusal(NamedTuple):
@@ -46,7 +46,8 @@ def reserve(fleet: Fleet, egpu: Egpu) -> Holder | Refusal:
         need = need_on(request, cards[at].kind)
         assert need is not None
         vram, compute = node.free_vram[at], node.free_compute[at]
-        if need.vram_mib > vram or need.compute_milli > compute:
+        taken = footprint(need, cards[at].kind)
+        if taken.vram_mib > vram or taken.compute_milli > compute:
             return Refusal(
                 Reason.UNSCHEDULABLE,
                 f"card {cards[at].index}: requested {need.vram_mib} MiB and "

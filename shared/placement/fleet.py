@@ -9,11 +9,13 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.node import plugin_resource
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.facts import Facts
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import CardKind, Machine
+from gpuweave.shared.placement.needs import Need, footprint
 
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
@@ -43,8 +45,8 @@ class NodeState:
 
     def derive(self) -> None:
         cards = self.machine.cards if self.machine else ()
-        vram = {card.uuid: card.kind.vram_mib for card in cards}
-        compute = dict.fromkeys(vram, WHOLE_CARD)
+        vram = {card.uuid: card.kind.vram_room for card in cards}
+        compute = {card.uuid: card.kind.compute_room for card in cards}
         used: dict[str, int] = {}
         other_owner = ""
         self.egpu_room = {}
@@ -59,11 +61,9 @@ class NodeState:
                 if holder.egpu:
                     self.egpu_room[holder.id, part.uuid] = part.vram_mib, part.compute_milli
                 if part.uuid in vram:
-                    # A whole card stays whole, even if the driver later reports more memory.
-                    whole = holder.exclusive and part.compute_milli == WHOLE_CARD
-                    spare = vram[part.uuid] if whole else 0
-                    vram[part.uuid] -= max(part.vram_mib, spare)
-                    compute[part.uuid] -= part.compute_milli
+                    vram_taken, compute_taken = self.footprint(holder, part)
+                    vram[part.uuid] -= vram_taken
+                    compute[part.uuid] -= compute_taken
             if holder.grant_unreadable:
                 other_owner = f"the grant of pod {holder.namespace}/{holder.name} cannot be read"
         for holder in drawers:
@@ -74,6 +74,14 @@ class NodeState:
         self.free_vram = list(vram.values())
         self.free_compute = list(compute.values())
         self.other_owner = (self.machine.other_owner if self.machine else "") or other_owner
+
+    def footprint(self, holder: Holder, part: Slice) -> tuple[int, int]:
+        """The memory and compute that a slice takes of its card's room."""
+        if part.compute_milli == WHOLE_CARD:
+            for card in self.machine.cards if self.machine else ():
+                if card.uuid == part.uuid:
+                    return footprint(Need(part.vram_mib, WHOLE_CARD), card.kind, holder.exclusive)
+        return part.vram_mib, part.compute_milli
 
     def _draw(self, holder: Holder, vram: dict[str, int], compute: dict[str, int]) -> None:
         """What its EGPU does not cover, as when that has been deleted, comes from the card."""

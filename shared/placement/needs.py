@@ -73,3 +73,25 @@ def need_on(request: GpuRequest, kind: CardKind) -> Need | None:
     if not (fraction or request.vram_mib):
         fraction = compute
     return Need(max(1, request.vram_mib, kind.vram_mib * fraction // WHOLE_CARD), compute)
+
+
+def footprint(need: Need, kind: CardKind, exclusive: bool = False) -> Need:
+    """What a grant takes of a card's room, which oversubscription makes larger than the card.
+
+    A whole card takes all the room, even if the driver later reports more memory. A grant that is
+    larger than the card itself takes more room than there is.
+    """
+    vram, compute = need
+    is_whole = compute == WHOLE_CARD and (exclusive or vram == kind.vram_mib)
+    if vram > kind.vram_mib:
+        vram += kind.vram_room - kind.vram_mib
+    if compute > WHOLE_CARD:
+        compute += kind.compute_room - WHOLE_CARD
+    return Need(max(vram, kind.vram_room), kind.compute_room) if is_whole else Need(vram, compute)
+
+
+@lru_cache(maxsize=16384)
+def room_on(request: GpuRequest, kind: CardKind) -> Need | None:
+    """The footprint of `need_on`."""
+    need = need_on(request, kind)
+    return need and footprint(need, kind)

@@ -43,3 +43,20 @@ async def test_one_pool_spreads_while_the_rest_pack(world):
 async def test_an_unknown_policy_is_refused_with_the_choices(world):
     with pytest.raises(KubeRefusal, match="best-fit"):
         await put(world, TEMPLATES, "typo", {"policy": "binpack"})
+
+
+async def test_a_pod_keeps_to_its_pool_whose_ratio_bounds_each_card(world):
+    selector = {"matchLabels": {"team": "vision"}}
+    spec = {"nodeSelector": selector, "oversubscription": {"vramPercent": 150}}
+    wants = {"vram-request": "8Gi", "gpupool": "vision"}
+    await put(world, GPU_POOLS, "vision", spec)
+    try:
+        await world.add_nodes(machine("ours", labels={"team": "vision"}), machine("other"))
+        pods = [await world.run(name, wants) for name in "abc"]
+        await world.create("d", wants)
+
+        await world.waiting("d", "1 outside the pool vision, 1 short of GPU memory")
+        assert {pod["spec"]["nodeName"] for pod in pods} == {"ours"}
+    finally:
+        await world.clear()
+        await world.kube.delete(GPU_POOLS.path())

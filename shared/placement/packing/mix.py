@@ -57,7 +57,9 @@ class Mix:
                 allowed = np.array([models_allow(m, kind.model) for m in model_lists], np.bool_)
                 # Any compute is too much for a kind whose TFLOPS are unknown.
                 compute = np.ceil(gflops * WHOLE_CARD / max(kind.gflops, 0.5))
-                larger = np.maximum(share + compute, vram * WHOLE_CARD // kind.vram_mib)
+                memory = np.maximum(share * kind.vram_mib, vram * WHOLE_CARD) // kind.vram_room
+                larger = np.maximum(memory, (share + compute) * WHOLE_CARD // kind.compute_room)
+                larger[share == WHOLE_CARD] = WHOLE_CARD
                 fits = allowed[list_ids] & (vram <= kind.vram_mib)
                 size[index] = np.where(fits, larger.clip(1, TOO_LARGE), TOO_LARGE)
         pods = np.array(list(tally.values()), np.float64)

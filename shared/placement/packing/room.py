@@ -9,7 +9,7 @@ from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
 from gpuweave.shared.placement.machine import CardKind
-from gpuweave.shared.placement.needs import need_on
+from gpuweave.shared.placement.needs import room_on
 
 HOST_RESOURCES = ("cpu", "memory", "pods")
 TOO_LARGE = WHOLE_CARD + 1
@@ -49,7 +49,7 @@ def card_rooms(fleet: Fleet, node: NodeState) -> list[CardRoom]:
     cards = node.machine.cards if node.machine else ()
     kinds = fleet.card_kind[:, node.row].tolist()
     return [
-        (kind, vram * PARTS // card.kind.vram_mib, compute * PARTS_PER_MILLI)
+        (kind, vram * PARTS // card.kind.vram_room, compute * PARTS // card.kind.compute_room)
         if kind and vram > 0 and compute >= 0
         else NO_ROOM
         for kind, card, vram, compute in zip(
@@ -89,7 +89,7 @@ def needs_in_parts(kinds: tuple[CardKind | None, ...], request: GpuRequest) -> I
     most = TOO_LARGE * PARTS_PER_MILLI
     vram, compute = [most] * len(kinds), [most] * len(kinds)
     for index, kind in enumerate(kinds):
-        if kind and (need := need_on(request, kind)):
-            vram[index] = min(most, need.vram_mib * PARTS // kind.vram_mib)
-            compute[index] = min(most, need.compute_milli * PARTS_PER_MILLI)
+        if kind and (need := room_on(request, kind)):
+            vram[index] = min(most, need.vram_mib * PARTS // kind.vram_room)
+            compute[index] = min(most, need.compute_milli * PARTS // kind.compute_room)
     return np.array((vram, compute), np.int64)

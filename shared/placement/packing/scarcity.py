@@ -36,9 +36,11 @@ class Flow(NamedTuple):
 
 def supply_of(fleet: Fleet) -> Supply:
     kinds = fleet.card_kind
-    vram = np.array([kind.vram_mib if kind else 1 for kind in fleet.kinds])
+    vram, compute = np.array(
+        [(k.vram_room, k.compute_room) if k else (1, 1) for k in fleet.kinds]
+    ).T
     usable = (kinds > 0) & fleet.open
-    room = np.minimum(fleet.card_vram / vram[kinds], fleet.card_compute / WHOLE_CARD).clip(0)
+    room = np.minimum(fleet.card_vram / vram[kinds], fleet.card_compute / compute[kinds]).clip(0)
     room *= usable
     free = np.bincount(kinds.ravel(), room.ravel(), len(vram)).astype(np.float64) + 1
     free[0] = 0

@@ -7,12 +7,12 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
+from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
-from gpuweave.shared.placement.needs import may_use, need_on
+from gpuweave.shared.placement.needs import may_use, room_on
 from gpuweave.shared.placement.preemption.options import NOBODY, Offer, Option
 
 # The search is exact until it has taken this many steps, and then keeps its best.
@@ -59,9 +59,9 @@ def _card_sets(
     """What is lacking on each promising set of `count` cards."""
     lacks: dict[int, _Amounts] = {}
     for at, card in enumerate(machine.cards):
-        need = need_on(request, card.kind)
-        if may_use(request, card) and need and need.vram_mib <= card.kind.vram_mib:
-            if need.compute_milli > WHOLE_CARD:
+        need = room_on(request, card.kind)
+        if may_use(request, card) and need and need.vram_mib <= card.kind.vram_room:
+            if need.compute_milli > card.kind.compute_room:
                 continue
             lacks[at] = {
                 (card.uuid, "vram"): need.vram_mib - node.free_vram[at],
@@ -94,8 +94,8 @@ def _frees(holders: Iterable[Holder], node: NodeState) -> _Amounts:
             amounts: list[tuple[Hashable, int]] = list(holder.resources.items())
             # What it drew goes back to its EGPU, and not to the card.
             for part in () if holder.drawn_from in node.holders else holder.slices:
-                amounts.append(((part.uuid, "vram"), part.vram_mib))
-                amounts.append(((part.uuid, "compute"), part.compute_milli))
+                vram, compute = node.footprint(holder, part)
+                amounts += [((part.uuid, "vram"), vram), ((part.uuid, "compute"), compute)]
             for key, amount in amounts:
                 freed[key] = freed.get(key, 0) + amount
     return freed

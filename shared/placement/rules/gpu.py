@@ -17,7 +17,7 @@ from gpuweave.shared.placement.cards import (
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
 from gpuweave.shared.placement.machine import Machine
-from gpuweave.shared.placement.needs import Need, may_use, need_on, wants_model
+from gpuweave.shared.placement.needs import Need, may_use, room_on, wants_model
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 
@@ -28,8 +28,10 @@ def pre_filter(fleet: Fleet, demand: Demand) -> Check | None:
 def large_enough(fleet: Fleet, request: GpuRequest) -> Mask:
     """The nodes whose cards would serve the request if they were empty."""
     vram, compute = needs_by_kind(fleet, request)
-    sizes = np.array([kind.vram_mib if kind else 0 for kind in fleet.kinds])
-    serves = (vram <= sizes) & (compute <= WHOLE_CARD)
+    sizes = np.array(
+        [(kind.vram_room, kind.compute_room) if kind else (0, 0) for kind in fleet.kinds]
+    )
+    serves = (vram <= sizes[:, 0]) & (compute <= sizes[:, 1])
     return enough_of_one_model(
         fleet, usable(fleet, request, serves.take(fleet.card_kind)), request.count
     )
@@ -149,7 +151,7 @@ def _serving(request: GpuRequest, machine: Machine) -> list[list[tuple[int, Need
     """The cards that could serve the request, with its need on each, by model."""
     by_model: dict[str, list[tuple[int, Need]]] = {}
     for position, card in enumerate(machine.cards):
-        if may_use(request, card) and (need := need_on(request, card.kind)):
+        if may_use(request, card) and (need := room_on(request, card.kind)):
             by_model.setdefault(card.kind.model, []).append((position, need))
     return list(by_model.values())
 
@@ -184,7 +186,7 @@ def _short_of_memory(request: GpuRequest, node: NodeState, machine: Machine) -> 
     free = node.free_vram
     at, need = _deciding_card(request, machine, lambda at, need: need.vram_mib - free[at])
     card = machine.cards[at]
-    figures = need.vram_mib, free[at], card.kind.vram_mib
+    figures = _figures(need.vram_mib, free[at], card.kind.vram_mib, card.kind.vram_room)
     return _short(Cause.GPU_MEMORY, "GPU memory", "MiB", request.count, card.index, *figures)
 
 
@@ -195,9 +197,18 @@ def _short_of_compute(request: GpuRequest, node: NodeState, machine: Machine) ->
         return need.compute_milli - node.free_compute[at]
 
     at, need = _deciding_card(request, machine, lack)
-    figures = need.compute_milli, node.free_compute[at], WHOLE_CARD
+    figures = _figures(
+        need.compute_milli, node.free_compute[at], WHOLE_CARD, machine.cards[at].kind.compute_room
+    )
     index = machine.cards[at].index
     return _short(Cause.GPU_COMPUTE, "GPU compute", "thousandths", request.count, index, *figures)
+
+
+def _figures(footprint: int, free: int, size: int, room: int) -> tuple[int, int, int]:
+    """Needed, free and capacity. A request larger than the card is set against the card itself."""
+    if footprint > room:
+        return footprint - (room - size), size - min(room - free, size), size
+    return footprint, free, room
 
 
 def _short(

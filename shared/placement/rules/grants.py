@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.api.reasons import Cause, Miss
-from gpuweave.shared.api.request import WHOLE_CARD, Requests
+from gpuweave.shared.api.request import Requests
 from gpuweave.shared.placement.cards import cards_with_room, enough_of_one_model
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
 from gpuweave.shared.placement.machine import CardKind, Machine
-from gpuweave.shared.placement.needs import may_use, names_cards, need_on
+from gpuweave.shared.placement.needs import may_use, names_cards, room_on
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 # The search is complete long before this, except on contrived requests.
@@ -73,8 +73,10 @@ class _Grants(NamedTuple):
         requests = self.requests
 
         def fits_empty(machine: Machine) -> bool:
-            sizes = [card.kind.vram_mib for card in machine.cards]
-            rooms = _rooms(machine, requests, sizes, [WHOLE_CARD] * len(sizes))
+            kinds = [card.kind for card in machine.cards]
+            rooms = _rooms(
+                machine, requests, [k.vram_room for k in kinds], [k.compute_room for k in kinds]
+            )
             return _solve(rooms, requests, None) is not None
 
         def describe(node: NodeState, machine: Machine) -> Miss:
@@ -124,7 +126,7 @@ def _solve(
             tried.add(alike)
             after = list(left)
             for at in cards:
-                need = need_on(requests[index], left[at].kind)
+                need = room_on(requests[index], left[at].kind)
                 assert need is not None
                 vram, compute, kind, usable = left[at]
                 usable = tuple(map(operator.and_, usable, may_share[index]))
@@ -141,7 +143,7 @@ def _card_sets(rooms: list[_Room], requests: Requests, index: int) -> Iterator[t
     by_model: dict[str, list[int]] = {}
     for at in sorted(range(len(rooms)), key=lambda at: rooms[at][:2]):
         room = rooms[at]
-        need = need_on(requests[index], room.kind)
+        need = room_on(requests[index], room.kind)
         if room.usable[index] and need and room.vram >= need[0] and room.compute >= need[1]:
             by_model.setdefault(room.kind.model, []).append(at)
     for cards in by_model.values():

@@ -8,7 +8,6 @@ from gpuweave.cli.output import table
 from gpuweave.shared.api import names
 from gpuweave.shared.api.bus import Answer
 from gpuweave.shared.api.gpu_messages import HolderKind
-from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.machine import Card, Machine
@@ -68,8 +67,11 @@ def overview_of(cluster: Cluster, namespace: str | None = None) -> Overview:
 
 def _card_rows(node: NodeState, machine: Machine) -> list[CardRow]:
     holders = defaultdict(list)
+    granted = defaultdict(list)
     for holder in sorted(node.holders.values(), key=lambda h: (h.namespace, h.name)):
         for part in holder.slices:
+            if holder.drawn_from not in node.holders:
+                granted[part.uuid].append(part)
             holders[part.uuid].append(
                 CardHolder(
                     holder.kind,
@@ -87,12 +89,12 @@ def _card_rows(node: NodeState, machine: Machine) -> list[CardRow]:
             uuid=card.uuid,
             model=card.kind.model,
             vram_mib=card.kind.vram_mib,
-            granted_vram_mib=card.kind.vram_mib - node.free_vram[position],
-            granted_compute_milli=WHOLE_CARD - node.free_compute[position],
+            granted_vram_mib=sum(part.vram_mib for part in granted[card.uuid]),
+            granted_compute_milli=sum(part.compute_milli for part in granted[card.uuid]),
             unavailable=(trouble or node.other_owner) if card.healthy else _fault(card),
             holders=holders[card.uuid],
         )
-        for position, card in enumerate(machine.cards)
+        for card in machine.cards
     ]
 
 

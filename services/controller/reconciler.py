@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
-from gpuweave.shared.api.meta import Kind, KubeObject
+from gpuweave.shared.api.meta import Kind, KubeObject, ObjectMeta
 from gpuweave.shared.backoff import Backoff
-from gpuweave.shared.kube.client import Kube, KubeError
+from gpuweave.shared.kube.client import Conflict, Kube, KubeError, NotFound, Query
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.kube.lease import Leadership
 
@@ -23,9 +24,14 @@ class Reconciler(Generic[T]):
     """
 
     def __init__(
-        self, watches: Kube, kind: Kind, type_: type[T], reconcile: Callable[[T], Awaitable[None]]
+        self,
+        watches: Kube,
+        kind: Kind,
+        type_: type[T],
+        reconcile: Callable[[T], Awaitable[None]],
+        query: Query | None = None,
     ) -> None:
-        self.informer = Informer(watches, kind.path(), type_, self._changed)
+        self.informer = Informer(watches, kind.path(), type_, self._changed, query)
         self.listeners: list[Callable[[T | None, T | None], None]] = []
         self._reconcile = reconcile
         self._due: dict[str, None] = {}
@@ -74,3 +80,10 @@ class Reconciler(Generic[T]):
             self._due.pop(old.metadata.key, None)
         for listener in self.listeners:
             listener(old, new)
+
+
+async def delete_as_seen(kube: Kube, kind: Kind, seen: ObjectMeta) -> None:
+    """Does nothing if the object has changed or gone since, which a watch will tell."""
+    same = {"uid": seen.uid, "resourceVersion": seen.resource_version}
+    with suppress(Conflict, NotFound):
+        await kube.delete(kind.path(seen.namespace, seen.name), {"preconditions": same})

@@ -7,13 +7,30 @@ from typing import Any
 import msgspec
 
 from gpuweave.shared.api.egpu import EGPUS, Egpu
+from gpuweave.shared.api.gpu import GPUS, Gpu
+from gpuweave.shared.api.gpu_cluster import GPU_CLUSTERS, GpuCluster
 from gpuweave.shared.api.gpu_node import GPU_NODES, GpuNode
 from gpuweave.shared.api.meta import Kind, KubeObject
 from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
+from gpuweave.shared.api.provisioning import (
+    GPU_NODE_CLAIMS,
+    NODE_CLASSES,
+    GpuNodeClaim,
+    GpuNodeClass,
+)
 from gpuweave.shared.api.quota import GPU_QUOTAS, GpuQuota
+from gpuweave.shared.api.workload import CONNECTIONS, WORKLOADS, GpuConnection, GpuWorkload
 
 Schema = dict[str, Any]
+
+_TOTALS = (
+    ("Nodes", "integer", ".status.nodes"),
+    ("Cards", "integer", ".status.cards"),
+    ("MiB", "integer", ".status.capacity.vramMiB"),
+    ("VirtualMiB", "integer", ".status.virtualCapacity.vramMiB"),
+    ("GrantedMiB", "integer", ".status.granted.vramMiB"),
+)
 
 
 def definitions() -> list[Schema]:
@@ -25,13 +42,56 @@ def definitions() -> list[Schema]:
             [
                 ("Model", "string", ".spec.gpus[0].model"),
                 ("MiB", "integer", ".spec.gpus[0].vramMiB"),
+                _condition("DriverReady"),
+                _condition("CardsUsable"),
             ],
         ),
         _definition(
             "GPUPool",
             GPU_POOLS,
             GpuPool,
-            [("Template", "string", ".spec.schedulingConfigTemplate")],
+            [
+                *_TOTALS,
+                ("Template", "string", ".spec.schedulingConfigTemplate"),
+                _condition("Ready"),
+                _condition("Overlap"),
+            ],
+        ),
+        _definition(
+            "GPUCluster",
+            GPU_CLUSTERS,
+            GpuCluster,
+            [("Pools", "integer", ".status.pools"), *_TOTALS, _condition("Ready")],
+        ),
+        _definition(
+            "GPU",
+            GPUS,
+            Gpu,
+            [
+                ("Model", "string", ".status.model"),
+                ("Pool", "string", ".status.pool"),
+                ("State", "string", ".status.state"),
+                ("MiB", "integer", ".status.vramMiB"),
+                ("GrantedMiB", "integer", ".status.grantedVramMiB"),
+                ("Holders", "integer", ".status.holderCount"),
+            ],
+        ),
+        _definition(
+            "GPUNodeClass",
+            NODE_CLASSES,
+            GpuNodeClass,
+            [("NodeClass", "string", ".spec.karpenter.nodeClassRef.name")],
+        ),
+        _definition(
+            "GPUNodeClaim",
+            GPU_NODE_CLAIMS,
+            GpuNodeClaim,
+            [
+                ("Pool", "string", ".spec.pool"),
+                ("Type", "string", ".spec.instanceType"),
+                ("Phase", "string", ".status.phase"),
+                ("Node", "string", ".status.nodeName"),
+            ],
         ),
         _definition(
             "SchedulingConfigTemplate",
@@ -67,6 +127,31 @@ def definitions() -> list[Schema]:
             ],
             scope="Namespaced",
         ),
+        _definition(
+            "GPUWorkload",
+            WORKLOADS,
+            GpuWorkload,
+            [
+                ("Desired", "integer", ".spec.replicas"),
+                ("Updated", "integer", ".status.updatedReplicas"),
+                ("Ready", "integer", ".status.readyReplicas"),
+                ("State", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+            ],
+            scope="Namespaced",
+            scales=True,
+        ),
+        _definition(
+            "GPUConnection",
+            CONNECTIONS,
+            GpuConnection,
+            [
+                ("Workload", "string", ".spec.workload"),
+                ("Worker", "string", ".status.worker"),
+                ("Address", "string", ".status.address"),
+                ("State", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+            ],
+            scope="Namespaced",
+        ),
     ]
 
 
@@ -80,6 +165,7 @@ def _definition(
     struct: type[KubeObject],
     columns: Sequence[tuple[str, str, str]],
     scope: str = "Cluster",
+    scales: bool = False,
 ) -> Schema:
     group, version = kind.api_version.split("/")
     (root,), components = msgspec.json.schema_components([struct], ref_template="{name}")
@@ -91,6 +177,15 @@ def _definition(
         "metadata": {"type": "object"},
     }
     schema["required"].remove("metadata")
+    # An object with no spec has one writer, which can then create it in one call.
+    splits_status = {"spec", "status"} <= schema["properties"].keys()
+    subresources: Schema = {"status": {}} if splits_status else {}
+    if scales:
+        subresources["scale"] = {
+            "specReplicasPath": ".spec.replicas",
+            "statusReplicasPath": ".status.replicas",
+            "labelSelectorPath": ".status.selector",
+        }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -107,7 +202,7 @@ def _definition(
                     "name": version,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}} if "status" in schema["properties"] else {},
+                    "subresources": subresources,
                     "schema": {"openAPIV3Schema": schema},
                     "additionalPrinterColumns": [
                         {"name": title, "type": type_, "jsonPath": path}

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from gpuweave.shared.api.cost import Pricing
 from gpuweave.shared.api.meta import Kind, KubeObject, Record
 from gpuweave.shared.api.names import API_VERSION
-from gpuweave.shared.api.pool_status import GpuPoolStatus, Pricing
+from gpuweave.shared.api.pool_status import GpuPoolStatus
 from gpuweave.shared.api.provisioning import Compaction, Provisioning
 from gpuweave.shared.api.selectors import LabelSelector
 
@@ -39,7 +40,7 @@ class GpuPoolSpec(Record, frozen=True):
     oversubscription: Oversubscription = Oversubscription()
     provisioning: Annotated[Provisioning, Meta(description="Absent: buy nothing.")] | None = None
     compaction: Compaction = Compaction()
-    pricing: Pricing | None = None
+    pricing: Annotated[Pricing, Meta(description="Absent: use costs nothing.")] | None = None
     worker_image: Annotated[
         str, Meta(description="Runs the workers of TensorFusion's remote-mode pods.")
     ] = ""

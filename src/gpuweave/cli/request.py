@@ -13,10 +13,12 @@ from gpuweave.shared.api import (
     counter_messages,
     dpu_messages,
     gpu_messages,
+    node_messages,
     port_messages,
     quota_messages,
 )
 from gpuweave.shared.api.bus import SUBJECT_PREFIX, ErrorCode
+from gpuweave.shared.api.cost import COST
 from gpuweave.shared.bus.client import DEFAULT_TIMEOUT
 from gpuweave.shared.bus.errors import BusError
 
@@ -26,6 +28,8 @@ SUBJECTS = (
     *counter_messages.SUBJECTS,
     *port_messages.SUBJECTS,
     *dpu_messages.SUBJECTS,
+    *node_messages.SUBJECTS,
+    COST.name,
 )
 
 

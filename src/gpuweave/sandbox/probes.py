@@ -1,15 +1,21 @@
 """Checks that a part does its job, which it may not yet do when it is installed and running."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
 
+from gpuweave.sandbox.hardware import CARDS_ANNOTATION
 from gpuweave.sandbox.waiting import NotYet, wait_until
+from gpuweave.shared.api.gpu_node import GPU_NODES
+from gpuweave.shared.api.meta import KubeObject
 from gpuweave.shared.api.names import PREFIX, SCHEDULER, env_annotation
+from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS, Pod
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.client import Kube, KubeRefusal
+from gpuweave.shared.kube.listing import list_all
 
 _DRY_RUN = {"dryRun": "All"}
 _HARMLESS_SUBJECTS = {
@@ -18,6 +24,8 @@ _HARMLESS_SUBJECTS = {
     "pod-counter": "counter.get",
     "port-allocator": "ports.list",
     "dpu-selector": "dpu.list",
+    "node-expander": "nodes.list",
+    "controller": "cost.get",
 }
 
 
@@ -54,6 +62,17 @@ async def wait_for_admission(kube: Kube) -> None:
             raise NotYet("a pod that asks for a share comes back unchanged")
 
     await wait_until("admission does not work", admitted)
+
+
+async def wait_for_agents(kube: Kube) -> None:
+    nodes = (await list_all(kube, NODES.path(), KubeObject)).items
+
+    async def listed(name: str) -> None:
+        await kube.call("GET", GPU_NODES.path(name=name))
+
+    for node in (node.metadata for node in nodes):
+        if CARDS_ANNOTATION in node.annotations:
+            await wait_until(f"{node.name} has no GPUNode", partial(listed, node.name))
 
 
 async def wait_for_service(nats_url: str, service: str) -> None:

@@ -1,0 +1,68 @@
+"""`gpuweave cost`."""
+
+import asyncio
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gpuweave.cli.connections import Json, connect_bus
+from gpuweave.cli.output import print_json, say, table
+from gpuweave.shared.api.cost import COST, CostRequest, CostRow, Dimension
+from gpuweave.shared.errors import GpuweaveError
+
+_COLUMNS = ("SPENT", "PER HOUR", "GPU HOURS", "GPUS", "VRAM GIB", "TFLOPS")
+
+
+def cost(
+    *,
+    by: Dimension = "namespace",
+    namespace: Annotated[str | None, Parameter(alias="-n")] = None,
+    json: Json = False,
+) -> None:
+    """Show who spent what, the largest first, and what each holds now.
+
+    It asks the controller at NATS_URL. Example: gpuweave cost --by workload -n research
+
+    Parameters
+    ----------
+    by
+        What to sum over.
+    namespace
+        Show only this namespace, or its workloads.
+    """
+    try:
+        request = CostRequest(by=by, namespace=namespace)
+    except ValueError as error:
+        raise GpuweaveError(
+            f"--namespace goes with --by namespace or workload, not {by}"
+        ) from error
+    since, rows = asyncio.run(_read(request))
+    rows.sort(key=lambda row: (-row.spent.cost, -row.spent.gpu_hours))
+    if json:
+        print_json({"since": since, "items": rows})
+        return
+    print(table((by.upper(), *_COLUMNS), map(_cells, rows)))
+    say(f"Counted since {since[:19]}Z.")
+    if rows and not any(row.spent.cost or row.now.cost_per_hour for row in rows):
+        say("None of this has a price: set spec.pricing on the GPUPool.")
+
+
+async def _read(request: CostRequest) -> tuple[str, list[CostRow]]:
+    rows: list[CostRow] = []
+    async with await connect_bus() as bus:
+        while True:
+            page = await bus.call(COST, request)
+            rows += page.items
+            if not page.next:
+                return page.since, rows
+            request = CostRequest(request.limit, page.next, request.by, request.namespace)
+
+
+def _cells(row: CostRow) -> list[str]:
+    now, spent = row.now, row.spent
+    return [
+        f"{row.namespace}/{row.name}" if row.namespace else row.name,
+        *(f"{money:.4f}" for money in (spent.cost, now.cost_per_hour)),
+        *(f"{cards:.3f}" for cards in (spent.gpu_hours, now.gpus)),
+        *(f"{amount:.1f}" for amount in (now.vram_gib, now.tflops)),
+    ]

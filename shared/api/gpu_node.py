@@ -4,10 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from gpuweave.shared.api.meta import Kind, KubeObject, Record
+from gpuweave.shared.api.meta import Condition, Kind, KubeObject, Record
 from gpuweave.shared.api.names import API_VERSION
 
 GPU_NODES = Kind(API_VERSION, "gpunodes")
+
+DRIVER_READY = "DriverReady"
+CARDS_USABLE = "CardsUsable"
 
 MAX_CARDS = 64
 MAX_VRAM_MIB = 16 << 20
@@ -38,6 +41,9 @@ class CardSpec(Record, frozen=True):
         | None
     ) = None
     numa: Annotated[int, Meta(ge=0, description="The card's NUMA node.")] | None = None
+    fault: Annotated[
+        str, Meta(max_length=256, description="Why the agent has marked the card unhealthy.")
+    ] = ""
 
 
 class GpuNodeSpec(Record, frozen=True):
@@ -52,9 +58,29 @@ class GpuNodeSpec(Record, frozen=True):
             },
         ),
     ] = ()
+    agent: Annotated[
+        bool, Meta(description="node-agent writes this, so the cards are used only while it lives.")
+    ] = False
+
+
+class GpuNodeStatus(Record, frozen=True):
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
 
 
 class GpuNode(KubeObject, frozen=True):
     """The cards of the Node that has the same name."""
 
     spec: GpuNodeSpec = GpuNodeSpec()
+    status: GpuNodeStatus | None = None
+
+    def agent_trouble(self, is_alive: bool) -> str:
+        """Why its agent cannot vouch for the cards, if it has one and cannot."""
+        if not self.spec.agent:
+            return ""
+        if not is_alive:
+            return "its node-agent has gone silent"
+        for condition in self.status.conditions if self.status else ():
+            if (condition.type, condition.status) == (DRIVER_READY, "False"):
+                return f"its node-agent reports that {condition.message}"
+        return ""

@@ -19,6 +19,7 @@ from gpuweave.shared.api.node import (
 )
 from gpuweave.shared.api.pool import GPU_POOLS, TEMPLATES, GpuPool, SchedulingConfigTemplate
 from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.kube.heartbeats import Heartbeats
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.placement.machine import Machine, machine_of
 from gpuweave.shared.placement.pools import Pools
@@ -60,8 +61,18 @@ class Machines:
         claims = Informer(
             kube, RESOURCE_CLAIMS.path(), ResourceClaim, self._claim_changed, optional=True
         )
-        self.inventory: list[Informer[Any]] = [dra, claims, self._gpu_nodes, self._nodes]
+        self._heartbeats = Heartbeats(kube, system_namespace, self._rebuild)
+        leases = self._heartbeats.informer
+        self.inventory: list[Informer[Any]] = [dra, claims, leases, self._gpu_nodes, self._nodes]
         self.configuration: list[Informer[Any]] = [models, self._pool_objects, self._templates]
+
+    @property
+    def pools(self) -> Pools:
+        return self._pools
+
+    @property
+    def table(self) -> ModelTable:
+        return self._table
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         name = _metadata(old, new).name
@@ -101,6 +112,8 @@ class Machines:
         self._rebuild(*self._nodes.objects)
 
     def _pools_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if old and new and old.metadata.generation == new.metadata.generation:
+            return  # Only its status has changed.
         self._pools = Pools(self._pool_objects.objects, self._templates.objects)
         self._rebuild(*self._nodes.objects)
 
@@ -124,6 +137,7 @@ class Machines:
                 uuids = (card.uuid for card in (gpu_node.spec.gpus if gpu_node else ()))
                 owners = {u: self._owner(u) for u in uuids if len(self._listed_by[u]) > 1}
                 pool = self._pools.terms_for(node.metadata.labels)
+                is_alive = self._heartbeats.is_alive(name)
                 machine = machine_of(
                     node,
                     gpu_node,
@@ -132,6 +146,7 @@ class Machines:
                     owners,
                     has_dra_driver=name in self._dra_slices,
                     dra_claim=min(self._dra_claims.get(name, ()), default=""),
+                    agent_trouble=gpu_node.agent_trouble(is_alive) if gpu_node else "",
                 )
             self._on_change(name, machine)
 

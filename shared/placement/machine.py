@@ -63,6 +63,8 @@ class Machine(Struct, frozen=True, gc=False):
     has_dra_driver: bool = False
     dra_claim: str = ""
     """A ResourceClaim that holds one of its cards."""
+    agent_trouble: str = ""
+    """Why its agent cannot vouch for the cards."""
 
     @property
     def other_owner(self) -> str:
@@ -73,7 +75,9 @@ class Machine(Struct, frozen=True, gc=False):
             return "a DRA driver advertises its cards"
         if resource := plugin_resource(self.allocatable):
             return f"a device plugin advertises {resource}"
-        return self.dra_claim and f"the ResourceClaim {self.dra_claim} holds a card"
+        if self.dra_claim:
+            return f"the ResourceClaim {self.dra_claim} holds a card"
+        return self.agent_trouble
 
 
 def machine_of(
@@ -85,6 +89,7 @@ def machine_of(
     *,
     has_dra_driver: bool,
     dra_claim: str,
+    agent_trouble: str = "",
 ) -> Machine:
     """`owners` gives the node of each card that several list."""
     name = node.metadata.name
@@ -103,6 +108,7 @@ def machine_of(
         policy=pool.policy,
         has_dra_driver=has_dra_driver,
         dra_claim=dra_claim,
+        agent_trouble=agent_trouble,
     )
 
 

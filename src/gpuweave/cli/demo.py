@@ -15,11 +15,15 @@ from gpuweave.cli.output import say
 from gpuweave.cli.signals import until_signal
 from gpuweave.sandbox.audit import audit
 from gpuweave.sandbox.cluster import Sandbox, running_sandbox
+from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.machines import default_fleet
 from gpuweave.sandbox.waiting import NotYet, wait_until
 from gpuweave.shared.api.gpu_messages import EXPLAIN, ExplainRequest
-from gpuweave.shared.api.meta import Kind
+from gpuweave.shared.api.meta import Kind, KubeObject
+from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS, Pod
+from gpuweave.shared.api.pool import GPU_POOLS
+from gpuweave.shared.api.provisioning import GPU_NODE_CLAIMS, NODE_CLASSES, GpuNodeClaim
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
@@ -27,6 +31,7 @@ from gpuweave.shared.kube.listing import list_all
 
 _NAMESPACE = "default"
 _PODS_AT_FIRST = 10
+_BURST = 10
 
 
 def demo() -> int:
@@ -38,7 +43,9 @@ def demo() -> int:
 async def _run() -> None:
     with tempfile.TemporaryDirectory(prefix="gpuweave-demo-") as directory:
         async with (
-            running_sandbox(Path(directory), machines=default_fleet(), progress=say) as sandbox,
+            running_sandbox(
+                Path(directory), machines=default_fleet(), with_agents=True, progress=say
+            ) as sandbox,
             await Kube.connect(sandbox.kubeconfig) as kube,
         ):
             await _tour(sandbox, kube)
@@ -68,11 +75,47 @@ async def _tour(sandbox: Sandbox, kube: Kube) -> None:
     await _until(kube, "trainer is not running", lambda p: p["trainer"].status.phase == "Running")
     await _show_cards(kube)
 
-    _step("4. A check that reads only the API server")
+    await _grow_and_shrink(kube)
+
+    _step("6. A check that reads only the API server")
     result = await audit(kube)
     if result.faults:
         raise GpuweaveError(f"the check failed: {'; '.join(result.faults)}")
     print(f"OK: {result.bound_pods} pods hold their cards, and no card or node is overfilled.")
+
+
+async def _grow_and_shrink(kube: Kube) -> None:
+    node_class, pool, pod = yaml.safe_load_all(
+        (files("gpuweave.cli") / "demo_pool.yaml").read_text()
+    )
+    names = [f"render-{number}" for number in range(_BURST)]
+
+    _step(f"4. {_BURST} pods ask for half an L4 each, in a pool that has no nodes and may buy some")
+    await apply(kube, NODE_CLASSES, node_class)
+    await apply(kube, GPU_POOLS, pool)
+    for name in names:
+        await _create(kube, {**pod, "metadata": {**pod["metadata"], "name": name}})
+    await _until(kube, "the burst is not bound", lambda p: all(p[n].spec.node_name for n in names))
+    for claim in await _claims(kube):
+        print(f"Bought a {claim.spec.instance_type} at ${claim.spec.cost_per_hour} an hour")
+    print()
+    await _show_cards(kube)
+
+    _step("5. The burst ends, and the pool gives its idle nodes back")
+    for name in names:
+        await kube.delete(PODS.path(_NAMESPACE, name))
+
+    async def shrunk() -> None:
+        if claims := await _claims(kube):
+            raise NotYet(", ".join(f"{c.metadata.name} is {c.status.phase}" for c in claims))
+
+    await wait_until("the pool has not shrunk", shrunk)
+    nodes = (await list_all(kube, NODES.path(), KubeObject)).items
+    print("The nodes that are left:", ", ".join(node.metadata.name for node in nodes))
+
+
+async def _claims(kube: Kube) -> list[GpuNodeClaim]:
+    return (await list_all(kube, GPU_NODE_CLAIMS.path(), GpuNodeClaim)).items
 
 
 def _step(title: str) -> None:

@@ -59,6 +59,7 @@ def up(
         async with running_sandbox(
             directory.expanduser(),
             machines=machines,
+            with_agents=fleet is None,
             bare=bare,
             replicas=replicas,
             progress=say,

@@ -16,6 +16,8 @@ def serve(
         "dpu-selector",
         "quota",
         "controller",
+        "node-expander",
+        "node-agent",
     ],
     /,
 ) -> int:

@@ -16,7 +16,12 @@ from gpuweave.sandbox.install import install, render_chart, service_account_toke
 from gpuweave.sandbox.keeper import launch_keeper
 from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.ports import PortClaims
-from gpuweave.sandbox.probes import wait_for_admission, wait_for_policies, wait_for_service
+from gpuweave.sandbox.probes import (
+    wait_for_admission,
+    wait_for_agents,
+    wait_for_policies,
+    wait_for_service,
+)
 from gpuweave.sandbox.processes import (
     LEFT_OUT_WHEN_BARE,
     SERVERS,
@@ -41,6 +46,7 @@ async def running_sandbox(
     directory: Path,
     *,
     machines: Sequence[Machine] = (),
+    with_agents: bool = False,
     bare: bool = False,
     replicas: int = 1,
     services: Collection[str] = ALL,
@@ -69,10 +75,12 @@ async def running_sandbox(
         sandbox = Sandbox(folder.root)
         await _start_control_plane(sandbox, programs, report)
         async with await Kube.connect(sandbox.kubeconfig) as kube:
-            others = () if bare else LEFT_OUT_WHEN_BARE
+            others = [] if bare else list(LEFT_OUT_WHEN_BARE)
+            if "node-expander" in services:
+                others.append("karpenter")
             if machines:
                 report(f"Adding {len(machines):,} simulated nodes")
-                await add_machines(kube, machines)
+                await add_machines(kube, machines, with_agent=with_agents)
             if services or others:
                 report(f"Starting {', '.join((*services, *others))}")
             await together(
@@ -121,6 +129,8 @@ async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: i
     try:
         if service == "webhook":
             await wait_for_admission(kube)
+        elif service == "node-agent":
+            await wait_for_agents(kube)
         elif service != "controller":
             await wait_for_service(sandbox.nats_url, service)
     except GpuweaveError as error:

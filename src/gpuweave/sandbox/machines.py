@@ -1,9 +1,10 @@
-"""Simulated machines: each is a Node and a GPUNode, and nothing more."""
+"""Simulated machines: each is a Node with either a GPUNode or cards for an agent to find."""
 
 import uuid
 from collections.abc import Iterable
 from typing import Any
 
+from gpuweave.sandbox.hardware import cards_of, encode_cards
 from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.waiting import together
 from gpuweave.shared.api.card_models import ModelTable
@@ -35,23 +36,28 @@ def _machine(name: str, kind: CardKind, count: int, *, cpus: int, memory_gib: in
     return Machine(name, {"cpu": cpus * 1000, "memory": memory_gib << 30}, cards)
 
 
-async def add_machines(kube: Kube, machines: Iterable[Machine]) -> None:
+async def add_machines(
+    kube: Kube, machines: Iterable[Machine], *, with_agent: bool = False
+) -> None:
+    """`with_agent` leaves each GPUNode to the process node-agent, which writes it soon after."""
     remaining = iter(machines)
     table = ModelTable()
 
     async def add_remaining() -> None:
         for machine in remaining:
             try:
-                await kube.create(NODES.path(), _node(machine))
-                # The API server stalls each POST for 2 s while a CRD is new, but not an apply.
-                await apply(kube, GPU_NODES, _gpu_node(machine, table))
+                annotations = encode_cards(cards_of(machine)) if with_agent else {}
+                await kube.create(NODES.path(), _node(machine, annotations))
+                if not with_agent:
+                    # The API server stalls each POST for 2 s while a CRD is new, but not an apply.
+                    await apply(kube, GPU_NODES, _gpu_node(machine, table))
             except KubeRefusal as error:
                 raise GpuweaveError(f"cannot add the node {machine.name!r}: {error}") from error
 
     await together(*(add_remaining() for _ in range(_CALLS_IN_FLIGHT)))
 
 
-def _node(machine: Machine) -> dict[str, Any]:
+def _node(machine: Machine, annotations: dict[str, str]) -> dict[str, Any]:
     resources = {
         name: f"{amount}m" if name == "cpu" else str(amount)
         for name, amount in {"pods": KUBELET_MAX_PODS, **machine.allocatable}.items()
@@ -64,7 +70,7 @@ def _node(machine: Machine) -> dict[str, Any]:
         **machine.labels,
     }
     return {
-        "metadata": {"name": machine.name, "labels": labels},
+        "metadata": {"name": machine.name, "labels": labels, "annotations": annotations},
         "spec": NodeSpec(unschedulable=machine.cordoned, taints=machine.taints),
         "status": {
             "capacity": resources,

@@ -20,6 +20,8 @@ SERVICES = (
     "dpu-selector",
     "quota",
     "controller",
+    "node-agent",
+    "node-expander",
 )
 SERVERS = ("etcd", "kube-apiserver", "nats")
 LEFT_OUT_WHEN_BARE = ("kube-controller-manager", "kube-scheduler", "kubelet")
@@ -28,6 +30,8 @@ _UNTHROTTLED_QPS = 10_000
 
 
 def replica_names(service: str, replicas: int) -> list[str]:
+    if service == "node-agent":
+        return [service]
     return [service, *(f"{service}-{number}" for number in range(2, replicas + 1))]
 
 
@@ -44,13 +48,19 @@ def plan_processes(
         "kube-controller-manager": plan.controller_manager(),
         "kube-scheduler": plan.scheduler(),
         "kubelet": plan.ours(["gpuweave.sandbox.kubelet"], {"KUBECONFIG": str(folder.kubeconfig)}),
+        "karpenter": plan.ours(
+            ["gpuweave.sandbox.karpenter"], {"KUBECONFIG": str(folder.kubeconfig)}
+        ),
     }
     for service in SERVICES:
         environ = {"KUBECONFIG": str(folder.kubeconfig_of(service)), "GPUWEAVE_NATS_URL": nats_url}
         if service == "webhook":
             environ["GPUWEAVE_TLS_PORT"] = str(webhook_port)
+        module = ["gpuweave", "serve", service]
+        if service == "node-agent":
+            module, environ["GPUWEAVE_POLL_SECONDS"] = ["gpuweave.sandbox.agents"], "0.25"
         for name in replica_names(service, replicas):
-            processes[name] = plan.ours(["gpuweave", "serve", service], environ)
+            processes[name] = plan.ours(module, environ)
     path = [str(programs.bin), str(Path(sys.executable).parent), *os.get_exec_path()]
     environ = {
         "KUBECONFIG": str(folder.kubeconfig),

@@ -1,0 +1,1 @@
+"""One per GPU node: inventory, health, real use and the memory watchdog."""

@@ -14,13 +14,13 @@ from gpuweave.services.gpu_allocator.binder import Binder
 from gpuweave.services.gpu_allocator.events import GrantEvents
 from gpuweave.services.gpu_allocator.ledger import Ledger
 from gpuweave.services.gpu_allocator.records import NodeRecord
-from gpuweave.services.gpu_allocator.wanted import claim_demand
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import LONGEST_LEASE_SECONDS, ErrorCode
 from gpuweave.shared.api.meta import timestamp
 from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.wanted import claim_demand
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import place
 from gpuweave.shared.placement.fleet import NodeState

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from gpuweave.services.gpu_allocator.pace import Pace
 from gpuweave.shared.api.meta import ObjectMeta
-from gpuweave.shared.api.names import PREFIX
+from gpuweave.shared.api.node import MARKS, OUR_MARKS
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.cluster import Observer
 from gpuweave.shared.kube.lease import Leadership
@@ -17,8 +17,6 @@ from gpuweave.shared.kube.node_editor import NodeEditor, Wanted
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder
 
-MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
-OUR_MARKS = f"{PREFIX}marks"
 # Long enough that a node which runs one short job after another is written once.
 _LINGER_SECONDS = 30.0
 

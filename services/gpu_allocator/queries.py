@@ -9,11 +9,11 @@ from msgspec.structs import asdict
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.reasons import with_leaders_view
 from gpuweave.services.gpu_allocator.reservations import Reservations
-from gpuweave.services.gpu_allocator.wanted import claim_demand
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import ErrorCode
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.bus.paging import page_of
+from gpuweave.shared.bus.wanted import claim_demand
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.pool_policies import PoolPolicies

@@ -11,6 +11,10 @@ RESOURCE_SLICES = Kind("resource.k8s.io/v1", "resourceslices")
 RESOURCE_CLAIMS = Kind("resource.k8s.io/v1", "resourceclaims")
 DRA_DRIVER = "gpu.nvidia.com"
 MANAGED = f"{PREFIX}managed"
+PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+# Annotations that tell the autoscalers to leave a node alone, and the one that lists ours.
+MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+OUR_MARKS = f"{PREFIX}marks"
 RELEASED = f"it is released: its label {MANAGED} is not true"
 
 # The device plugin's names for cards that it time-slices or partitions.

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.names import PREFIX
-from gpuweave.shared.api.node import MANAGED, Node, plugin_resource
+from gpuweave.shared.api.node import MANAGED, PLUGIN, Node, plugin_resource
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.quantity import resource_amount
 from gpuweave.shared.placement.holder import bound_holder
 
 _OPERANDS = "nvidia.com/gpu.deploy."
-PLUGIN = f"{_OPERANDS}device-plugin"
 PLUGIN_WAS = f"{PREFIX}device-plugin-was"
 # No label can have this value, and the empty one is in use.
 _NO_LABEL = "<none>"

@@ -17,3 +17,7 @@ podCounter:
     "": [replicationcontrollers]
     apps: [replicasets, statefulsets, daemonsets]
     batch: [jobs]
+
+nodeExpander:
+  # Buy and remove no nodes. The key `paused` of the ConfigMap gpuweave-node-expander is the switch.
+  paused: false

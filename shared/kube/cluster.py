@@ -36,12 +36,17 @@ class Observer:
 
 
 class Cluster:
-    def __init__(self, kube: Kube, system_namespace: str) -> None:
+    def __init__(self, kube: Kube, system_namespace: str, *, only_ours: bool = False) -> None:
+        """With `only_ours`, other schedulers' pods are in the fleet as of `other_pods.load()`."""
         self.fleet = Fleet()
         self.observers: list[Observer] = []
-        self.pods = Informer(kube, PODS.path(), Pod, self._pod_changed)
+        ours, others = (
+            {"fieldSelector": f"spec.schedulerName{is_}{names.SCHEDULER}"} for is_ in ("=", "!=")
+        )
+        self.pods = Informer(kube, PODS.path(), Pod, self._pod_changed, ours if only_ours else None)
+        self.other_pods = Informer(kube, PODS.path(), Pod, self._pod_changed, others)
         self.egpus = Informer(kube, EGPUS.path(), Egpu, self._egpu_changed)
-        machines = Machines(kube, system_namespace, self._set_machine)
+        self.machines = machines = Machines(kube, system_namespace, self._set_machine)
         self._holdings: list[Informer[Any]] = [*machines.inventory, self.egpus, self.pods]
         self.informers: list[Informer[Any]] = [
             *machines.configuration,

@@ -57,13 +57,14 @@ async def install(kube: Kube, chart: list[Object]) -> None:
             "metadata": {"name": "nvidia"},
             "handler": "nvidia",
         },
+        yaml.safe_load((files("gpuweave.sandbox") / "node_claim_crd.yaml").read_text()),
     ]
     objects = [*prerequisites, *chart]
     for kind, plural in _PLURALS.items():
         for item in objects:
             if item["kind"] == kind:
                 await apply(kube, Kind(item["apiVersion"], plural), item)
-    for item in chart:
+    for item in objects:
         if item["kind"] == "CustomResourceDefinition":
             await _wait_until_served(kube, item["spec"])
 

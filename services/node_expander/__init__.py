@@ -1,0 +1,1 @@
+"""node-expander: new nodes for waiting pods, and removal of idle ones."""

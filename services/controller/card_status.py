@@ -54,7 +54,7 @@ def _state(machine: Machine, card: Card, is_held: bool) -> tuple[CardState, str]
     if not card.healthy:
         return "Unhealthy", "its GPUNode marks it unhealthy"
     if machine.other_owner:
-        return "Unavailable", f"its node is not ours: {machine.other_owner}"
+        return "Unavailable", f"its node takes no grants: {machine.other_owner}"
     if not machine.ready or machine.cordoned:
         return "Unavailable", f"its node is {'cordoned' if machine.ready else 'not ready'}"
     return "InUse" if is_held else "Free", ""

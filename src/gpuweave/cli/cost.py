@@ -3,6 +3,7 @@
 import asyncio
 from typing import Annotated
 
+import msgspec
 from cyclopts import Parameter
 
 from gpuweave.cli.connections import Json, connect_bus
@@ -30,11 +31,13 @@ def cost(
     namespace
         Show only this namespace, or its workloads.
     """
+    if namespace and by not in ("namespace", "workload"):
+        raise GpuweaveError(f"--namespace goes with --by namespace or workload, not {by}")
     try:
-        request = CostRequest(by=by, namespace=namespace)
-    except ValueError as error:
+        request = msgspec.convert({"by": by, "namespace": namespace}, CostRequest)
+    except msgspec.ValidationError as error:
         raise GpuweaveError(
-            f"--namespace goes with --by namespace or workload, not {by}"
+            f"--namespace {namespace!r} is not a namespace: use lower-case letters, digits and -"
         ) from error
     since, rows = asyncio.run(_read(request))
     rows.sort(key=lambda row: (-row.spent.cost, -row.spent.gpu_hours))

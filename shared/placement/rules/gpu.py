@@ -123,6 +123,8 @@ def _no_cards(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
 
 def _other_owner(request: GpuRequest, node: NodeState, machine: Machine) -> Miss:
     fix = "run `gpuweave node adopt` on it, and let its other holders end"
+    if node.other_owner == machine.agent_trouble:
+        fix = "check the node's agent and its driver"
     return Miss(cause=Cause.OTHER_OWNER, message=node.other_owner, fix=fix)
 
 

@@ -16,7 +16,7 @@ from gpuweave.services.node_agent.metrics import UsageMetrics
 from gpuweave.services.node_agent.nvml import Nvml, NvmlFailure
 from gpuweave.services.node_agent.reading import Reading
 from gpuweave.services.node_agent.settings import AgentSettings
-from gpuweave.services.node_agent.usage import usage_of
+from gpuweave.services.node_agent.usage import Usage, usage_of
 from gpuweave.services.node_agent.warden import Warden
 from gpuweave.shared.api.gpu_node import (
     CARDS_USABLE,
@@ -39,6 +39,9 @@ from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.kube.status import replace_status
 
 log = logging.getLogger(__name__)
+
+_Trouble = tuple[str, str]
+"""A condition's reason and message."""
 
 
 class DriverReplaced(GpuweaveError):
@@ -110,27 +113,32 @@ class Agent:
         usage = usage_of(pods, reading.processes if reading else ())
         if reading:
             self._metrics.by_node[self._name] = usage
+        else:
+            # With no reading, a card that is not listed may still be there.
+            known = {card.uuid for card in cards}
+            usage = Usage([use for use in usage.uses if use.uuid in known])
         # After the write, so that an evicted pod's successor is kept off the dead card.
         await self._warden.act(node, cards, usage, {p.metadata.uid: p.metadata for p in pods})
 
-    async def _read(self, node: ObjectMeta) -> tuple[Reading | None, tuple[str, str] | None]:
-        """The reading, or else a reason and a message."""
+    async def _read(self, node: ObjectMeta) -> tuple[Reading | None, _Trouble | None]:
+        reading, trouble = None, None
         if label := upgrade_label(node.labels):
             self._has_let_go = True
-            await asyncio.to_thread(self._nvml.close)
             trouble = "DriverUpgrade", f"the driver is being upgraded ({label})"
         elif self._has_let_go:
             raise DriverReplaced("the driver upgrade is over: a restart loads the new NVML")
         else:
-            for uuid, xid in await asyncio.to_thread(self._nvml.xids):
-                if self._settings.is_fatal(xid):
-                    self._faults.setdefault(uuid, f"Xid {xid}")
             try:
-                return await asyncio.to_thread(self._nvml.read), None
+                reading = await asyncio.to_thread(self._nvml.read)
             except NvmlFailure as error:
                 trouble = "NvmlFailed", str(error)
-        self._metrics.by_node.pop(self._name, None)
-        return None, trouble
+        for uuid, xid in await asyncio.to_thread(self._nvml.xids):
+            if self._settings.is_fatal(xid):
+                self._faults.setdefault(uuid, f"Xid {xid}")
+        if trouble:
+            self._metrics.by_node.pop(self._name, None)
+            await asyncio.to_thread(self._nvml.close)
+        return reading, trouble
 
     async def _renew(self, node: ObjectMeta) -> None:
         settings, now = self._settings, time.monotonic()
@@ -155,7 +163,7 @@ class Agent:
         return msgspec.json.decode(reply, type=GpuNode)
 
     async def _write_status(
-        self, node: ObjectMeta, gpu_node: GpuNode, reading: Reading, trouble: tuple[str, str] | None
+        self, node: ObjectMeta, gpu_node: GpuNode, reading: Reading, trouble: _Trouble | None
     ) -> None:
         before = gpu_node.status.conditions if gpu_node.status else ()
         unusable = [
@@ -179,7 +187,5 @@ class Agent:
                     await self._warden.warn("Node", node, news.reason, news.message)
 
 
-def _unless(
-    before: tuple[Condition, ...], type_: str, trouble: tuple[str, str] | None
-) -> Condition:
+def _unless(before: tuple[Condition, ...], type_: str, trouble: _Trouble | None) -> Condition:
     return condition(before, type_, trouble is None, *(trouble or (type_, "")))

@@ -100,6 +100,7 @@ async def test_cards_appear_late_go_into_mig_mode_and_vanish(world):
     await set_cards(world.kube, "n1", ())
     await listed(world, [])
     await event(world, await world.pod("early"), "GPUFailed", "does not offer it")
+    await world.delete("early")
 
 
 async def test_a_fatal_xid_empties_the_card_until_its_mark_is_cleared(world):
@@ -129,6 +130,15 @@ async def test_a_fatal_xid_empties_the_card_until_its_mark_is_cleared(world):
     await world.bound("next")
 
 
+async def test_an_only_card_that_falls_off_the_bus_is_emptied(world):
+    (card,) = await add_node(world)
+    await run_owned(world, "owned")
+    await set_cards(world.kube, "n1", (replace(card, lost=True, xids=(79,)),))
+    await node_event(world, "NvmlFailed", "GPU is lost")
+    await world.leaving({"owned"})
+    await listed(world, [False])
+
+
 async def test_no_pod_lands_where_the_agent_is_silent(world):
     await world.restart("node-agent", environ={"GPUWEAVE_SILENCE_SECONDS": "2"})
     try:
@@ -144,7 +154,9 @@ async def test_no_pod_lands_where_the_agent_is_silent(world):
         await world.restart("gpu-allocator")
         await world.create("during", HALF)
         await world.waiting("during")
-        assert "its node-agent has gone silent" in (await world.cli("explain", "during")).stdout
+        explained = (await world.cli("explain", "during", COLUMNS="200")).stdout
+        assert "its node-agent has gone silent" in explained
+        assert "adopt" not in explained
     finally:
         await world.restart("node-agent")
     await world.bound("during")
@@ -185,7 +197,7 @@ async def test_the_watchdog_deletes_a_pod_only_when_it_takes_anothers_memory(wor
     labels = '{gpu="GPU-n1-0",namespace="default",node="n1",pod="greedy"}'
     await metrics_show(
         world,
-        f"gpuweave_pod_vram_used_bytes{labels} 1.2884901888e+010",
+        f"gpuweave_pod_vram_used_bytes{labels} 1.2884901888e+10",
         f"gpuweave_pod_busy_ratio{labels} 0.4",
         'gpuweave_ungranted_processes{gpu="GPU-n1-0",node="n1"} 1.0',
     )

@@ -12,7 +12,11 @@ from gpuweave.shared.placement.needs import compute_milli
 
 
 def grant_annotations(
-    requests: Requests, slices: Sequence[Slice], machine: Machine, cdi_prefix: str
+    requests: Requests,
+    slices: Sequence[Slice],
+    machine: Machine,
+    cdi_prefix: str,
+    mps: bool = False,
 ) -> dict[str, str]:
     """The grant, and the value of each variable in each container that has a part in it."""
     kinds = {card.uuid: card.kind for card in machine.cards}
@@ -26,9 +30,18 @@ def grant_annotations(
             seen[container][part.uuid] = vram + part.vram_mib, min(compute + cap, WHOLE_CARD)
     annotations = {names.ALLOCATION: grant.encode_grant(slices)}
     for container, cards in seen.items():
-        for variable, value in _variables(cards, kinds, cdi_prefix).items():
+        variables = _variables(cards, kinds, cdi_prefix)
+        if mps:
+            limits = (f"{uuid}={vram}M" for uuid, (vram, _) in cards.items())
+            variables[grant.MPS_MEMORY_LIMIT] = ",".join(limits)
+            variables[grant.MPS_THREAD_LIMIT] = variables[grant.COMPUTE_LIMIT]
+        for variable, value in variables.items():
             annotations[names.env_annotation(container, variable)] = value
     return annotations
+
+
+def uses_mps(pod: Pod) -> bool:
+    return any(volume.get("name") == grant.MPS_VOLUME for volume in pod.spec.volumes)
 
 
 def dpu_annotations(pod: Pod, machine: Machine) -> dict[str, str]:

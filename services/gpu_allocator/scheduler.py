@@ -7,7 +7,7 @@ from opentelemetry.trace import Tracer
 
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.binder import Binder, Decision
-from gpuweave.services.gpu_allocator.binding import dpu_annotations, grant_annotations
+from gpuweave.services.gpu_allocator.binding import dpu_annotations, grant_annotations, uses_mps
 from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queue import Waiting
 from gpuweave.shared.api import names
@@ -116,7 +116,9 @@ class Scheduler:
         pod, demand = self._cluster.pods.objects[waiting.key], waiting.demand
         annotations = dpu_annotations(pod, machine) if demand.needs_dpu else {}
         if requests := demand.requests:
-            annotations |= grant_annotations(requests, holder.slices, machine, self._cdi_prefix)
+            annotations |= grant_annotations(
+                requests, holder.slices, machine, self._cdi_prefix, uses_mps(pod)
+            )
         metadata = pod.metadata
         span = self._tracer.start_span(
             "bind",

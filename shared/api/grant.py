@@ -16,6 +16,11 @@ COMPUTE_LIMIT = "CUDA_DEVICE_SM_LIMIT"
 # Admission points each of these at its annotation, and the Binding fills them all in.
 GRANT_VARIABLES = (VISIBLE_DEVICES, MEMORY_FRACTION, MEMORY_LIMIT, COMPUTE_LIMIT)
 
+# Only for a pod that has this volume, which admission adds where MPS is on.
+MPS_VOLUME = "gpuweave-mps"
+MPS_MEMORY_LIMIT = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"
+MPS_THREAD_LIMIT = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
+
 _Amount = Annotated[int, Meta(ge=0, le=1 << 32)]
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.decide import fitting_nodes
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.expansion.draft import add_node
 from gpuweave.shared.placement.expansion.offers import Offer
 from gpuweave.shared.placement.explain import Explanation
 from gpuweave.shared.placement.fleet import Fleet
-from gpuweave.shared.placement.needs import need_on
+from gpuweave.shared.placement.needs import room_on
 from gpuweave.shared.placement.rules.registry import MACHINE_RULES, ROOM_RULES
 
 _RULES = (*MACHINE_RULES, *ROOM_RULES)
@@ -106,9 +105,7 @@ def _size(demand: Demand, shape: Shape) -> Size:
     request = demand.gpu
     if request is None or demand.draws:
         return Size(demand.resources)
-    if request.share_milli == WHOLE_CARD:
-        return Size(demand.resources, request.count, max(shape.vram), max(shape.compute))
-    needs = (need_on(request, card.kind) for card in shape.offer.machine.cards)
+    needs = (room_on(request, card.kind) for card in shape.offer.machine.cards)
     return Size(demand.resources, request.count, *next(filter(None, needs)))
 
 

@@ -42,11 +42,11 @@ class Filler:
             for _ in range(nodes):
                 seats = [(queues[at].popleft(), cards) for at, cards in pattern.seats]
                 node = self._draft.open(pattern.offer)
-                if all(self._draft.put(member, node, cards) for member, cards in seats):
-                    self.keep(node)
-                else:
+                if not all(self._draft.put(member, node, cards) for member, cards in seats):
                     self._draft.drop(node)
                     self.overruled = True
+                    break
+                self.keep(node)
         return self._unplaced(members)
 
     def by_trial(self, members: Sequence[Member]) -> list[Member]:

@@ -60,6 +60,34 @@ def plan_purchase(
         (member for member in waiting if _uid(member) not in fleet.holders),
         key=lambda m: (-m.demand.priority, m.pod.metadata.creation_timestamp or ""),
     )
+    purchase = _plan(fleet, market, queue)
+    if coming and purchase.nodes and any(_is_entangled(fleet, member) for member in queue):
+        # Such pods may fit the nodes on their way only in the order in which those were chosen.
+        again = _plan(fleet, market._replace(coming=(), limits=_refunded(limits, coming)), queue)
+        keys = Counter(node.offer.key for node in again.nodes)
+        is_covered = keys <= Counter(offer.key for offer in coming)
+        if is_covered and again.unserved.keys() <= purchase.unserved.keys():
+            return Purchase([], again.unserved)
+    return purchase
+
+
+def _is_entangled(fleet: Fleet, member: Member) -> bool:
+    demand = member.demand
+    rules = demand.relations, demand.host_ports, demand.volumes, demand.more_gpus
+    return any(rules) or demand.payer in fleet.facts.limits
+
+
+def _refunded(limits: Mapping[str, PoolLimits], coming: Sequence[Offer]) -> dict[str, PoolLimits]:
+    """The limits as they were before these nodes were bought."""
+    before = {}
+    for pool, (nodes, cost, missing, warm) in limits.items():
+        costs = [offer.cost_per_hour for offer in coming if offer.machine.pool == pool]
+        missing += len(costs) if missing > 0 else 0
+        before[pool] = PoolLimits(nodes + len(costs), cost + sum(costs), missing, warm)
+    return before
+
+
+def _plan(fleet: Fleet, market: _Market, queue: Sequence[Member]) -> Purchase:
     gangs, left_out = _gangs(fleet, queue)
     chances, by_patterns = _SECOND_CHANCES, True
     while True:
@@ -193,7 +221,8 @@ def _gangs(fleet: Fleet, queue: Sequence[Member]) -> tuple[list[_Gang], dict[str
     for member in queue:
         if key := gang_of(member.pod.metadata):
             by_key.setdefault(key, []).append(member)
-    gangs, left_out = [], {}
+    gangs = []
+    left_out: dict[str, str] = {}
     for key, members in by_key.items():
         needed = gang_state(fleet, key).needed
         if needed is None:

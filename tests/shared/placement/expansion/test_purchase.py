@@ -9,13 +9,14 @@ from benchmarks.expansion import OFFERS, burst, fits
 from benchmarks.mixes import MIXES
 from gpuweave.shared.api.gang import gang_of
 from gpuweave.shared.api.node import Taint
+from gpuweave.shared.api.pool import Oversubscription
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.demand import demand_of
 from gpuweave.shared.placement.expansion.purchase import Offer, PoolLimits, plan_purchase
 from gpuweave.shared.placement.holder import HostPort
 from gpuweave.shared.placement.plan import Member
 from gpuweave.shared.placement.quota import Limit
-from tests.support.builders import A100, GIB, container, fleet_of, holder, machine, stored_pod
+from tests.support.builders import A100, GIB, T4, container, fleet_of, holder, machine, stored_pod
 from tests.support.rules import away, listening, near, spread, term
 
 HOST = "kubernetes.io/hostname"
@@ -96,6 +97,13 @@ def test_room_that_exists_or_is_coming_is_used_first():
 
 def test_an_offer_that_is_only_on_its_way_is_not_bought_again():
     assert keys(plan(pods(16), [ONE], coming=[FOUR])) == ["one"] * 4
+
+
+def test_oversubscription_shares_more_but_never_a_whole_card():
+    doubled = [offer("o", 1, 1.0, kind=replace(T4, oversubscription=Oversubscription(200, 200)))]
+    whole = pods(2, name="w", gpu=GpuRequest(share_milli=1000))
+
+    assert len(plan(pods(4) + whole, doubled).nodes) == 3
 
 
 def test_zones_fill_evenly():
@@ -250,3 +258,51 @@ def test_any_plan_is_sound(seed):
     assert set(Counter([*served(purchase), *purchase.unserved]).values()) == {1}
     if not purchase.unserved:
         assert plan(waiting, OFFERS, fleet, coming) == ([], {})
+
+
+def entangled(random, fleet):
+    """Groups of pods, each with a rule that arithmetic does not know."""
+    for name in "abcde":
+        count, gib = random.randint(1, 7), random.choice((2, 5, 8, 16, 40))
+        rule = random.choice(
+            (
+                {},
+                {"containers": [listening()]},
+                away(term(name, HOST)),
+                away(term("a", HOST)),
+                near(term("a", HOST)),
+                None,
+            )
+        )
+        if rule is None:
+            yield from gang(fleet, name, count, gib=gib)
+        else:
+            yield from pods(count, gib, name, name, priority=random.randrange(2), **rule)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rules_hold_on_every_bought_node(seed):
+    random = Random(seed)
+    fleet = with_quota(fleet_of(), random.choice((60, 10_000)))
+    waiting, nodes = list(entangled(random, fleet)), random.choice((4, 100))
+
+    purchase = plan(waiting, fleet=fleet, nodes=nodes)
+
+    assert (fleet.nodes, fleet.holders) == ({}, {})
+    assert len(purchase.nodes) <= nodes
+    for node in purchase.nodes:
+        demands = [demand for _, demand in node.pods]
+        apps = Counter(dict(demand.labels)["app"] for demand in demands)
+        assert fits(demands, node.offer)
+        assert sum(bool(demand.host_ports) for demand in demands) <= 1
+        for demand in (demand for demand in demands if demand.relations):
+            others = apps - Counter([dict(demand.labels)["app"]])
+            for rule in demand.relations.anti_affinity:
+                assert not others[rule.selector[0].values[0]]
+            assert not demand.relations.affinity or apps["a"]
+    granted = sum(demand.gpu.vram_mib for node in purchase.nodes for _, demand in node.pods)
+    assert granted <= fleet.facts.limits["default"]["q"].total[0]
+    for members in fleet.facts.gang_members.values():
+        assert len({uid in purchase.unserved for uid in members}) == 1
+    coming = [node.offer for node in purchase.nodes]
+    assert plan(waiting, fleet=fleet, coming=coming, nodes=nodes - len(coming)).nodes == []

@@ -24,10 +24,12 @@ class Counter:
         desk.book.observers.append(self._changed)
 
     async def get(self, request: messages.GetRequest) -> messages.CountReply:
-        holders = self._book.holders(request.owner)
+        holders = [
+            h for h in self._book.holders(request.owner) if request.namespace in (None, h.namespace)
+        ]
         page, cursor = page_of(((f"{h.number:09} {h.key}", h) for h in holders), request)
         return messages.CountReply(
-            count=len(self._book.numbers(request.owner)),
+            count=len({hold.number for hold in holders}),
             items=[messages.SlotItem(slot=hold.number, **hold.listed()) for hold in page],
             next=cursor,
         )

@@ -123,7 +123,10 @@ class Mirror:
         resource = await self._discover(owner)
         namespace = target.namespace if resource.namespaced else ""
         # With the UID, the patch fails on another object of the same name.
-        patch = {"metadata": {"uid": owner.uid, "annotations": {ENABLED_COUNT: str(count)}}}
+        # No annotation at zero: `rollout undo` copies an old ReplicaSet's onto its Deployment,
+        # which would write that value back for ever.
+        annotations = {ENABLED_COUNT: str(count) if count else None}
+        patch = {"metadata": {"uid": owner.uid, "annotations": annotations}}
         path = Kind(owner.api_version, resource.name).path(namespace, owner.name)
         await self._kube.call("PATCH", path, patch, content_type=MERGE_PATCH, timeout=_CALL_SECONDS)
 

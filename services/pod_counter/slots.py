@@ -14,8 +14,10 @@ def slot_of(pod: TaggedPod) -> Hold | None:
     slot = re.fullmatch(r"(.+)/([0-9]{1,9})", meta.annotations.get(names.SLOT, ""))
     if slot is None or pod.finished or meta.deletion_timestamp:
         return None
-    owner = next((owner for owner in meta.owner_references if owner.uid == slot[1]), None)
-    return Hold("pod", meta.namespace, meta.uid, slot[1], int(slot[2]), meta.name, owner)
+    # One that another controller has adopted counts for that one.
+    owner = meta.controller
+    group = owner.uid if owner else slot[1]
+    return Hold("pod", meta.namespace, meta.uid, group, int(slot[2]), meta.name, owner)
 
 
 def free_slot(book: Book, owner: str, replicas: int, namespace: str, pod: str) -> int | None:

@@ -50,33 +50,41 @@ class Gate(NamedTuple):
 
     async def admit(self, pod: ReviewedPod, call: Call, traceparent: str | None) -> Admission:
         """Raises RequestError to refuse the pod, and ServiceDown or KubeError if it cannot tell."""
+        refusals: list[str] = []
         if self.quotas.apply_to(call.namespace):
-            reading = await self._read_under_quota(pod, call)
+            reading, refusals = await self._read_under_quota(pod, call)
         else:
             reading = await self._read(pod, call, _NO_DEFAULTS)
         if reading is None:
             return leave_alone(pod)
+        # A ceiling is nothing to a pod that gets no slot, and stays with the device plugin.
+        if refusals and reading.enabled_replicas is None:
+            raise RequestError(refusals)
         try:
-            holds = await take_holds(self.bus, pod, call.namespace, reading, call.dry_run)
+            dry_run = call.dry_run or bool(refusals)
+            holds = await take_holds(self.bus, pod, call.namespace, reading, dry_run)
         except BusError as error:
             raise ServiceDown(_holders_of(reading), error) from error
         if holds is None:
             return leave_unconverted(pod)
+        if refusals:
+            raise RequestError(refusals)
         return admit_pod(pod, reading, holds, self.defaults, traceparent)
 
-    async def _read_under_quota(self, pod: ReviewedPod, call: Call) -> Reading | None:
+    async def _read_under_quota(
+        self, pod: ReviewedPod, call: Call
+    ) -> tuple[Reading | None, list[str]]:
+        """Also returns each ceiling that the pod is over."""
         if not self.quotas.kept(call.namespace, ()):
             try:
                 reading = await self._read(pod, call, _NO_DEFAULTS)
-                if not (reading and reading.requests):
-                    return reading
+                if not (reading and reading.demands):
+                    return reading, []
             except RequestError:
                 pass  # A default may be what it lacks.
         reading = await self._read(pod, call, (await self._ask_quota(call, ())).defaults)
-        asks = reading.requests if reading else ()
-        if refusals := (await self._ask_quota(call, asks)).refusals:
-            raise RequestError(refusals)
-        return reading
+        asks = reading.demands if reading else ()
+        return reading, (await self._ask_quota(call, asks)).refusals
 
     async def _ask_quota(self, call: Call, requests: Requests) -> AdmitReply:
         try:

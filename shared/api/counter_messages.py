@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gpuweave.shared.api.bus import Answer, Asked, Endpoint, Name, PageRequest
+from gpuweave.shared.api.bus import Answer, Asked, Endpoint, Name, Namespace, PageRequest
 from gpuweave.shared.api.gpu_messages import ReleaseReply
 from gpuweave.shared.api.hold_messages import HoldItem, HoldRef, TakeRequest
 
@@ -31,6 +31,7 @@ class IncreaseReply(Answer, frozen=True):
 
 class GetRequest(PageRequest, frozen=True, kw_only=True):
     owner: Name
+    namespace: Namespace | None = None
 
 
 class SlotItem(HoldItem, frozen=True):

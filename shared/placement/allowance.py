@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.api.selectors import Selector, selects
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
@@ -26,14 +27,17 @@ from gpuweave.shared.placement.quota import (
 
 def amounts_held(holder: Holder, node: NodeState) -> Amounts:
     pods = int(bool(holder.slices) and not holder.egpu)
-    if holder.drawn_from in node.holders:
-        return Amounts(pods=pods)  # Its EGPU is charged.
+    slices = node.own_slices(holder)
     kinds = {card.uuid: card.kind for card in node.machine.cards} if node.machine else {}
     total = total_of(
         slice_amounts(Need(part.vram_mib, part.compute_milli), kinds.get(part.uuid))
-        for part in holder.slices
+        for part in slices
     )
-    return total._replace(gflops=holder.stated_gflops or total.gflops, pods=pods)
+    # A card that is not listed just now must free no quota, so it counts as whole.
+    unlisted = sum(WHOLE_CARD - part.compute_milli for part in slices if part.uuid not in kinds)
+    stated = None if holder.drawn_from else holder.stated_gflops
+    gpus = total.gpus + unlisted * ONE_GPU // WHOLE_CARD
+    return total._replace(gflops=stated or total.gflops, gpus=gpus, pods=pods)
 
 
 class _Account:
@@ -56,8 +60,6 @@ class _Accounts:
             for account in self._by_namespace.get(holder.namespace, {}).values():
                 account.stale.add(row)
                 account.held.pop(holder.id, None)
-                if holder.egpu:
-                    account.held.clear()
 
     remove = add
 
@@ -90,7 +92,7 @@ def _sum_node(
     for holder in node.holders.values() if node else ():
         if holder.slices and holder.namespace == namespace and _covers(scopes, holder.scope):
             assert node is not None
-            if holder.id not in held:
+            if holder.drawn_from or holder.id not in held:
                 held[holder.id] = amounts_held(holder, node)
             amounts.append(held[holder.id])
     return total_of(amounts)
@@ -121,6 +123,15 @@ class Allowance:
             for excess in over_ceiling(limit, amounts) or over_total(limit, amounts, used)
         ]
 
+    def unrated(self, kind: CardKind) -> list[str]:
+        """For a grant of compute on a card whose TFLOPS are not known."""
+        at = Amounts._fields.index("gflops")
+        return [
+            f"{limit.title} limits TFLOPS, and those of {kind.model} are not known"
+            for limit, _ in self._limits
+            if limit.total[at] is not None or limit.single[at] is not None
+        ]
+
 
 def excesses_by_kind(fleet: Fleet, demand: Demand) -> dict[CardKind | None, list[str]]:
     """The kinds of card on which the demand is over a quota, and why. None stands for all."""
@@ -132,7 +143,16 @@ def excesses_by_kind(fleet: Fleet, demand: Demand) -> dict[CardKind | None, list
     excesses: dict[CardKind | None, list[str]] = {}
     for kind in fleet.kinds:
         amounts = amounts_on(demand.requests, kind)
-        if amounts is not None and (found := allowance.excesses(amounts)):
+        if amounts is None:
+            continue
+        found = allowance.excesses(amounts)
+        if (
+            kind
+            and not kind.gflops
+            and any(r.share_milli or r.compute_milli for r in demand.requests)
+        ):
+            found += allowance.unrated(kind)
+        if found:
             excesses[kind] = found
             if kind is None:
                 break

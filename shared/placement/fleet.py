@@ -3,7 +3,7 @@
 A node's totals are derived again from its holders on each change, never counted up and down.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -40,6 +40,8 @@ class NodeState:
         self.free_compute: list[int] = []
         self.egpu_room: dict[tuple[str, str], tuple[int, int]] = {}
         """By EGPU and card UUID: the memory and compute that its pods have not drawn."""
+        self.overdrawn: dict[str, list[Slice]] = {}
+        """By the id of each pod that draws: what no EGPU covers."""
         self.other_owner = ""
         """Why the cards are not ours to grant, if they are not."""
 
@@ -49,7 +51,7 @@ class NodeState:
         compute = {card.uuid: card.kind.compute_room for card in cards}
         used: dict[str, int] = {}
         other_owner = ""
-        self.egpu_room = {}
+        self.egpu_room, self.overdrawn = {}, {}
         drawers = []
         for holder in self.holders.values():
             for name, amount in holder.resources.items():
@@ -75,6 +77,10 @@ class NodeState:
         self.free_compute = list(compute.values())
         self.other_owner = (self.machine.other_owner if self.machine else "") or other_owner
 
+    def own_slices(self, holder: Holder) -> Sequence[Slice]:
+        """What the holder takes from the cards themselves, and not from an EGPU."""
+        return self.overdrawn.get(holder.id, holder.slices)
+
     def footprint(self, holder: Holder, part: Slice) -> tuple[int, int]:
         """The memory and compute that a slice takes of its card's room."""
         if part.compute_milli == WHOLE_CARD:
@@ -85,14 +91,19 @@ class NodeState:
 
     def _draw(self, holder: Holder, vram: dict[str, int], compute: dict[str, int]) -> None:
         """What its EGPU does not cover, as when that has been deleted, comes from the card."""
+        overdrawn = self.overdrawn[holder.id] = []
         for part in holder.slices:
             key = holder.drawn_from, part.uuid
             vram_left, compute_left = self.egpu_room.get(key, (0, 0))
             vram_left, compute_left = vram_left - part.vram_mib, compute_left - part.compute_milli
             self.egpu_room[key] = max(vram_left, 0), max(compute_left, 0)
+            if min(vram_left, compute_left) < 0:
+                overdrawn.append(Slice(part.uuid, max(-vram_left, 0), max(-compute_left, 0)))
+        for part in overdrawn:
             if part.uuid in vram:
-                vram[part.uuid] += min(vram_left, 0)
-                compute[part.uuid] += min(compute_left, 0)
+                vram_taken, compute_taken = self.footprint(holder, part)
+                vram[part.uuid] -= vram_taken
+                compute[part.uuid] -= compute_taken
 
 
 class Index(Protocol):

@@ -48,7 +48,7 @@ def _tally(node: NodeState) -> list[tuple[str, HolderKind, Tally]]:
     for holder in node.holders.values():
         if holder.has_grant:
             amounts = amounts_held(holder, node)
-            compute = sum(part.compute_milli for part in holder.slices) if amounts.cards else 0
+            compute = sum(part.compute_milli for part in node.own_slices(holder))
             held.setdefault((holder.namespace, holder.kind), []).append((*amounts, compute))
     return [(*key, tuple(map(sum, zip(*rows, strict=True)))) for key, rows in held.items()]
 

@@ -1,6 +1,8 @@
 """Which of a pod's containers share its grant."""
 
+from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.api.request import decode_requests
 from gpuweave.shared.requests.errors import shown
 from gpuweave.shared.requests.values import read_list
 
@@ -30,7 +32,16 @@ def default_container(pod: Pod) -> tuple[str, ...]:
     preferred = pod.metadata.annotations.get(_DEFAULT_CONTAINER)
     if preferred and any(container.name == preferred for container in pod.spec.containers):
         return (preferred,)
-    return first_container(pod)
+    return _chosen_before(pod) or first_container(pod)
+
+
+def _chosen_before(pod: Pod) -> tuple[str, ...]:
+    """We are asked again after a later webhook, which may have put a container in front."""
+    try:
+        chosen = decode_requests(pod.metadata.annotations[names.REQUEST])[0].containers
+    except (KeyError, ValueError):
+        return ()
+    return chosen if chosen in [(container.name,) for container in pod.spec.containers] else ()
 
 
 def first_container(pod: Pod) -> tuple[str, ...]:

@@ -44,6 +44,10 @@ def _lend(grants: list[GpuRequest], container: str, need: GpuRequest) -> None:
         index = min(unused, key=lambda index: _cost(grants[index], need, missing))
         unused.remove(index)
         grant = _grown(grants[index], need)
+        if grant.count > missing and grant != grants[index]:
+            # Only the cards that it borrows need to grow.
+            grants.append(replace(grants[index], count=grant.count - missing))
+            grant = replace(grant, count=missing)
         grants[index] = replace(grant, containers=(*grant.containers, container))
         missing -= grant.count
     if missing > 0:
@@ -53,7 +57,10 @@ def _lend(grants: list[GpuRequest], container: str, need: GpuRequest) -> None:
 def _cost(grant: GpuRequest, need: GpuRequest, missing: int) -> tuple[int, ...]:
     """The least growth comes first, and then the nearest number of cards."""
     growth = zip(_amounts(_grown(grant, need)), _amounts(grant), strict=True)
-    return (*((new - old) * grant.count for new, old in growth), abs(grant.count - missing))
+    return (
+        *((new - old) * min(grant.count, missing) for new, old in growth),
+        abs(grant.count - missing),
+    )
 
 
 def _amounts(request: GpuRequest) -> tuple[int, int, int, int]:

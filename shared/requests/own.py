@@ -31,7 +31,7 @@ def read(
     egpu = fields.value(EGPU, read_name) or ""
     containers = fields.value(INJECT_CONTAINER, lambda text: named_containers(pod, text))
     source = fields.quote(next(key for key in (*ASKING_KEYS, *NARROWING_KEYS) if key in fields))
-    if egpu and not _has_size(fields, profile):
+    if egpu and not has_size(fields, profile):
         if "gpu-count" in fields:
             fields.refuse(
                 "gpu-count", "needs a share or memory, or else the pod takes all the EGPU"
@@ -41,7 +41,7 @@ def read(
     # Beside a misspelt key or a missing profile, "no GPU is asked for" would only mislead.
     if not written and profile == NO_PROFILE and fields.notes.problems:
         return None
-    counted = "gpu-count" in fields
+    counted = "gpu-count" in fields or profile.gpu_count is not None
     if needs and not counted:
         written += (("gpu-count", "1"),)
     try:
@@ -74,7 +74,7 @@ def narrowed(fields: Fields, requests: Requests) -> Requests:
     return tuple(replace(r, models=models or r.models, egpu=egpu or "") for r in requests)
 
 
-def _has_size(fields: Fields, profile: ProfileSpec) -> bool:
+def has_size(fields: Fields, profile: ProfileSpec) -> bool:
     return any(
         key in fields or getattr(profile, key.replace("-", "_")) is not None for key in _SIZE_KEYS
     )

@@ -10,6 +10,7 @@ from gpuweave.shared.api.gpu_node import MAX_CARDS
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import MAX_GRANTS, CardFilter, GpuRequest, Requests
 from gpuweave.shared.requests import hami, kai, own, resources, tensor_fusion
+from gpuweave.shared.requests.clients import as_client, read_client_request
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.extras import read_enabled_replicas, read_port_name
 from gpuweave.shared.requests.fields import Fields, Notes
@@ -19,6 +20,7 @@ from gpuweave.shared.requests.keys import (
     ENABLED_LABEL,
     ENABLED_REPLICAS,
     INJECT_CONTAINER,
+    POOL,
     QOS,
     TAKEN_RESOURCES,
     key_problems,
@@ -57,7 +59,7 @@ def read_pod(pod: Pod, context: Context) -> Reading | None:
         return None
 
     reading = _read_dialects(pod, context, Fields(values, notes, spell_own))
-    asks = says_ours or reading.requests or notes.problems
+    asks = says_ours or reading.demands or notes.problems
     # With no GPU, a pod for a scheduler that we replace is ours too: it may be a gang's launcher.
     if not asks and (not is_handed_over(pod, context) or resources.device_plugin_problems(pod)):
         return None
@@ -77,12 +79,14 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
     written = resources.written_resources(pod, notes)
     needs = resources.container_needs(written, notes)
 
-    asked = [kai.read(pod, notes)]
+    asked = [kai.read(pod, notes), read_client_request(pod, ours)]
     if is_fused:
         asked.append(tensor_fusion.read(pod, fused, fused_profile, context.defaults, needs))
-    is_foreign = bool(written or is_fused or any(asked))
+    is_foreign = bool(written or is_fused or asked[0])
     # In a rollout, resources are for the pods that stay behind, and tell us only the count.
-    rolls_out = replicas is not None
+    rolls_out = replicas is not None and (
+        are_whole_cards(needs) or any(asked) or own.has_size(ours, profile)
+    )
     has_other = any(asked) or (needs and not rolls_out)
     if any(key in ours for key in own.ASKING_KEYS + (() if has_other else own.NARROWING_KEYS)):
         defaults = NO_DEFAULTS if has_other else context.defaults
@@ -104,9 +108,10 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
         ours.refuse(ENABLED_REPLICAS, f"has nothing to enable: add {spell_own('share')}")
     if is_foreign:
         notes.annotations[TAKEN_RESOURCES] = resources.encode_written(written)
-    if pool := read_pool(ours, fused, context, profile, fused_profile):
+    may_name_pool = is_fused or profile.gpupool or POOL in ours.values
+    if may_name_pool and (pool := read_pool(ours, fused, context, profile, fused_profile)):
         notes.annotations[names.POOL] = pool
-    return Reading(
+    reading = Reading(
         requests=requests,
         taken_resources=frozenset().union(*written.values()),
         annotations=notes.annotations,
@@ -114,8 +119,9 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
         enabled_replicas=replicas,
         port_name=_one("port-name", read_port_name(ours, pod), read_port_name(fused, pod), notes),
         needs_dpu=ours.choice(DPU, "required") is not None,
-        warnings=tuple(notes.warnings),
     )
+    reading = as_client(pod, context, ours, fused, reading)
+    return reading._replace(warnings=tuple(notes.warnings)) if notes.warnings else reading
 
 
 def _one(key: str, ours: T | None, fused: T | None, notes: Notes) -> T | None:
@@ -159,7 +165,7 @@ def _filtered(request: GpuRequest, only: CardFilter) -> GpuRequest:
 
 def _pod_problems(pod: Pod, context: Context, reading: Reading) -> list[str]:
     problems = resources.device_plugin_problems(pod)
-    if is_for_another_scheduler(pod, context):
+    if is_for_another_scheduler(pod, context) and not reading.keeps_scheduler:
         problems.append(
             f"spec.schedulerName: {shown(pod.spec.scheduler_name)} cannot grant a gpuweave "
             f"request: remove it, or write {names.SCHEDULER}"
@@ -169,9 +175,14 @@ def _pod_problems(pod: Pod, context: Context, reading: Reading) -> list[str]:
             f"the containers need {len(reading.requests)} grants, and a pod can have {MAX_GRANTS}: "
             f"let them share one with {spell_own(INJECT_CONTAINER)}"
         )
-    if any(request.count > MAX_CARDS for request in reading.requests):
+    if len(reading.requests) > 1 and any(request.egpu for request in reading.requests):
+        problems.append(
+            f"{spell_own('egpu')} gives a pod one grant, and its containers ask for several: "
+            f"ask with {spell_own('vram-request')} and {spell_own(INJECT_CONTAINER)} instead"
+        )
+    if any(request.count > MAX_CARDS for request in reading.demands):
         problems.append(f"the containers' cards add up to more than {MAX_CARDS}: ask for fewer")
-    if reading.requests and reading.taken_resources and is_counted_by_kueue(pod):
+    if reading.demands and reading.taken_resources and is_counted_by_kueue(pod):
         problems.append(
             f"Kueue counts this pod's {min(reading.taken_resources)}, which gpuweave would take "
             f"out: ask with {spell_own('share')} instead, or label the pod {ENABLED_LABEL}=false"

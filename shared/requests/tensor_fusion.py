@@ -112,7 +112,9 @@ def _read_amounts(
     }
     # TensorFusion reads a zero as an amount left out.
     written = {key: text for key, text in written.items() if text != "0" or key == "gpu-count"}
-    percent, percent_limit = fields.request_and_limit("compute-percent", _read_percent_milli)
+    stated = {key: text for key, text in fields.values.items() if text.strip() != "0"}
+    percents = Fields(stated, fields.notes, fields.spell)
+    percent, percent_limit = percents.request_and_limit("compute-percent", _read_percent_milli)
     has_compute = any(key in written for key in _TFLOPS_KEYS) or percent or percent_limit
     profile_has_compute = profile.share or profile.tflops_request or profile.tflops_limit
     if migrates and not (has_compute or profile_has_compute):
@@ -168,8 +170,6 @@ def _read_indices(text: str) -> tuple[int, ...]:
 
 
 def _note_unserved(fields: Fields) -> None:
-    if fields.choice("is-local-gpu", "true", "false") == "false":
-        fields.warn("is-local-gpu", "is not served: the pod runs on the node that has its GPU")
     if fields.values.get("vendor", "").strip().lower() not in ("", "nvidia"):
         fields.refuse("vendor", "cannot be served: gpuweave has only NVIDIA cards")
     for key, why in _REFUSED.items():

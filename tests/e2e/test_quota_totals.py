@@ -5,11 +5,14 @@ import asyncio
 import pytest
 
 from gpuweave.sandbox.install import apply
+from gpuweave.services.gpu_allocator.records import BUCKET
 from gpuweave.shared.api import names
 from gpuweave.shared.api.egpu import EGPUS
+from gpuweave.shared.api.gpu_node import GPU_NODES
 from gpuweave.shared.api.quota import GPU_QUOTAS, NATIVE_QUOTA_KEY, NATIVE_QUOTAS
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.client import KubeRefusal
+from gpuweave.shared.placement.machine import CardKind
 from tests.support.builders import A100, GIB, container, machine
 from tests.support.world import eventually, grant
 
@@ -198,3 +201,42 @@ async def test_an_egpu_waits_for_room_and_quota_and_a_pod_with_no_amount_takes_a
     assert grant(await world.run("user", {"egpu": "slice"}))[0]["vramMiB"] == 16 * GIB
     with pytest.raises(KubeRefusal, match="an EGPU is fixed"):
         await egpu(world, QGPUCore=10)
+
+
+async def test_what_an_egpu_made_again_does_not_cover_is_charged(world):
+    await world.add_nodes(machine(cards=3))
+    await quota(world, vram="16Gi", gpus=9)
+    await egpu(world, QGPUMemory=12)
+    await world.run("user", {"egpu": "slice"})
+
+    await world.kube.delete(EGPUS.path("default", "slice"))
+    await egpu(world, gpu=[1], QGPUMemory=4)
+    await egpu_status(world, "Granted")
+    await world.create("more", {"vram-request": "12Gi"})
+
+    await world.waiting("more", "used 16384 MiB of 16384 MiB")
+
+
+async def test_a_quota_holds_while_a_held_card_is_unlisted_and_after_the_store_is_lost(world):
+    await world.add_nodes(machine("n1"), machine("n2"))
+    await quota(world, gpus=1)
+    node = (await world.run("a", {"vram-request": "16Gi"}))["spec"]["nodeName"]
+    await world.kube.patch(GPU_NODES.path(name=node), {"spec": {"gpus": []}})
+
+    await world.sandbox.stop("gpu-allocator")
+    await world.bus.nats.jetstream().delete_key_value(BUCKET)
+    await world.restart("gpu-allocator")
+    await world.create("b", {"vram-request": "1Gi"})
+
+    await world.waiting("b", "used 1 GPUs of 1 GPUs")
+    await world.delete("a")
+
+
+async def test_compute_of_unknown_tflops_is_not_granted_under_a_tflops_quota(world):
+    await world.add_nodes(machine(kind=CardKind("Acme Z9", 16 * GIB)))
+    await quota(world, tflops="500", gpus=9)
+
+    await world.create("share", HALF)
+
+    await world.waiting("share", "limits TFLOPS, and those of Acme Z9 are not known")
+    await world.run("memory", {"vram-request": "1Gi"})

@@ -7,12 +7,14 @@ import shutil
 import aiohttp
 import pytest
 
+from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.probes import wait_for_service
 from gpuweave.services.pod_counter.mirror import ENABLED_COUNT
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import Kind
 from gpuweave.shared.api.pod import PODS
+from gpuweave.shared.api.quota import GPU_QUOTAS
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.client import Kube, KubeRefusal
 from tests.support.builders import container, machine
@@ -66,7 +68,7 @@ async def holders(world, owner, *kinds):
 async def mirrored(world, count, path=None):
     async def check():
         metadata = (await world.get(path or REPLICA_SETS.path("default", "web")))["metadata"]
-        assert metadata.get("annotations", {}).get(ENABLED_COUNT) == str(count)
+        assert metadata.get("annotations", {}).get(ENABLED_COUNT) == (str(count) if count else None)
         return True
 
     await eventually(check)
@@ -325,3 +327,34 @@ async def test_real_controllers_keep_the_allowed_number_converted(tmp_path):
                 ref = pod["metadata"]["ownerReferences"][0]
                 kind = Kind("apps/v1", f"{ref['kind'].lower()}s")
                 await mirrored(world, 2, kind.path("default", ref["name"]))
+
+
+async def test_pods_that_a_new_controller_adopts_count_for_it(world, owner):
+    await submit(world, holding_pod("old", owner=some_owner(), replicas=1))
+    await world.kube.patch(PODS.path("default", "old"), {"metadata": {"ownerReferences": [owner]}})
+
+    async def counted():
+        return (await world.ask("counter.get", {"owner": owner["uid"], "namespace": "default"}))[
+            "count"
+        ]
+
+    assert await eventually(counted) == 1
+    assert slot_of(await submit(world, holding_pod(owner=owner, replicas=1))) is None
+
+
+async def test_a_ceiling_refuses_only_the_pods_that_would_be_converted(world, owner):
+    quota = {"apiVersion": names.API_VERSION, "kind": "GPUResourceQuota", "metadata": {"name": "q"}}
+    quota["metadata"]["namespace"] = "default"
+    await apply(world.kube, GPU_QUOTAS, quota | {"spec": {"single": {"gpuCount": 0}}})
+
+    async def refused():
+        try:
+            await submit(world, holding_pod(owner=owner, replicas=1), dry_run=True)
+        except KubeRefusal as error:
+            return "allows one pod 0 cards" in str(error)
+
+    try:
+        await eventually(refused)
+        assert slot_of(await submit(world, holding_pod(owner=owner, replicas=0))) is None
+    finally:
+        await world.kube.delete(GPU_QUOTAS.path("default"))

@@ -1,5 +1,6 @@
 """Traces, logs and metrics, as an operator's tools receive them."""
 
+import asyncio
 import json
 
 import aiohttp
@@ -7,11 +8,22 @@ import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from gpuweave.sandbox.install import apply
+from gpuweave.sandbox.probes import wait_for_service
 from gpuweave.shared.api import names
+from gpuweave.shared.api.quota import GPU_QUOTAS
 from tests.support.builders import machine
+from tests.support.holds import holding_pod, some_owner, submit
 from tests.support.world import eventually
 
-SERVICES = ("webhook", "gpu-allocator")
+SERVICES = ("webhook", "quota", "pod-counter", "port-allocator", "dpu-selector", "gpu-allocator")
+
+
+async def restart_all(world, environ=None):
+    await asyncio.gather(*(world.sandbox.stop(service) for service in SERVICES))
+    await asyncio.gather(*(world.sandbox.start(service, environ) for service in SERVICES))
+    for service in SERVICES[1:]:
+        await wait_for_service(world.sandbox.nats_url, service)
 
 
 @pytest.fixture
@@ -33,11 +45,9 @@ async def spans(world):
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     environ = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{runner.addresses[0][1]}"}
-    for service in SERVICES:
-        await world.restart(service, environ=environ)
+    await restart_all(world, environ)
     yield received
-    for service in SERVICES:
-        await world.restart(service)
+    await restart_all(world)
     await runner.cleanup()
 
 
@@ -46,15 +56,36 @@ async def test_one_trace_runs_from_admission_to_bind(world, spans):
     events = await world.bus.nats.subscribe("gpuweave.v1.events.gpu.granted")
     await world.bus.nats.flush()
 
-    pod = await world.run("a", {"share": "0.5"})
+    quota = {"apiVersion": names.API_VERSION, "kind": "GPUResourceQuota"}
+    quota |= {
+        "metadata": {"name": "q", "namespace": "default"},
+        "spec": {"defaults": {"tflops": 1}},
+    }
+    await apply(world.kube, GPU_QUOTAS, quota)
 
-    trace_id = pod["metadata"]["annotations"][names.TRACEPARENT].split("-")[1]
+    async def defaulted():
+        pod = await world.create("dry", {"vram-request": "1Gi"}, dry_run=True)
+        return "gflops" in pod["metadata"]["annotations"][names.REQUEST]
 
-    async def both():
-        found = {service: span for service, span in spans if span.trace_id.hex() == trace_id}
-        return found if len(found) == len(SERVICES) else None
+    await eventually(defaulted)
+    await submit(world, holding_pod("a", owner=some_owner(), replicas=1, port=True))
+    traceparent = (await world.bound("a"))["metadata"]["annotations"][names.TRACEPARENT]
+    await world.kube.delete(GPU_QUOTAS.path("default"))
+    await world.bus.nats.request(
+        "gpuweave.v1.dpu.list", b"{}", 5, headers={"traceparent": traceparent}
+    )
 
-    found = await eventually(both)
+    trace_id = traceparent.split("-")[1]
+
+    async def in_every_service():
+        found = {
+            service: span
+            for service, span in sorted(spans, key=lambda pair: pair[1].name == "bind")
+            if span.trace_id.hex() == trace_id
+        }
+        return found if len(found) == len(SERVICES) and found["gpu-allocator"].events else None
+
+    found = await eventually(in_every_service)
     assert found["gpu-allocator"].parent_span_id == found["webhook"].span_id
     assert [event.name for event in found["gpu-allocator"].events] == ["held", "bound"]
     assert trace_id in (await events.next_msg(10)).headers["traceparent"]

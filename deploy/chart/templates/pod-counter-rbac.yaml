@@ -80,7 +80,7 @@ spec:
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        variables.before.all(key, key in variables.after) &&
+        variables.before.all(key, key in variables.after || key == 'gpuweave.io/enabled-count') &&
         variables.after.all(key, key == 'gpuweave.io/enabled-count' ||
           (key in variables.before && variables.before[key] == variables.after[key]))
       reason: Forbidden

@@ -92,8 +92,7 @@ def _frees(holders: Iterable[Holder], node: NodeState) -> _Amounts:
     for holder in holders:
         if holder.node == node.name:
             amounts: list[tuple[Hashable, int]] = list(holder.resources.items())
-            # What it drew goes back to its EGPU, and not to the card.
-            for part in () if holder.drawn_from in node.holders else holder.slices:
+            for part in node.own_slices(holder):
                 vram, compute = node.footprint(holder, part)
                 amounts += [((part.uuid, "vram"), vram), ((part.uuid, "compute"), compute)]
             for key, amount in amounts:

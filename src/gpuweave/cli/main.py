@@ -1,5 +1,6 @@
 """The entry point. Each command's module loads only when that command runs."""
 
+import os
 import sys
 
 from cyclopts import App
@@ -27,3 +28,7 @@ def main() -> None:
         app()
     except GpuweaveError as error:
         sys.exit(f"gpuweave: {error}")
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Exiting flushes, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

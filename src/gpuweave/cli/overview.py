@@ -69,9 +69,9 @@ def _card_rows(node: NodeState, machine: Machine) -> list[CardRow]:
     holders = defaultdict(list)
     granted = defaultdict(list)
     for holder in sorted(node.holders.values(), key=lambda h: (h.namespace, h.name)):
+        for part in node.own_slices(holder):
+            granted[part.uuid].append(part)
         for part in holder.slices:
-            if holder.drawn_from not in node.holders:
-                granted[part.uuid].append(part)
             holders[part.uuid].append(
                 CardHolder(
                     holder.kind,

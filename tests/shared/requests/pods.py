@@ -50,6 +50,8 @@ def whole(count=1, containers="main", **fields):
 def admitted(pod, reading):
     pod = copy.deepcopy(pod)
     pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | reading.annotations
+    if reading.requests:
+        pod["metadata"]["annotations"][names.REQUEST] = encode_request(*reading.requests)
     spec = pod["spec"]
     spec["schedulerName"] = names.SCHEDULER
     for each in (*spec.get("initContainers", ()), *spec["containers"]):
@@ -64,9 +66,7 @@ def read(pod, context=ENROLLED):
     reading = read_pod(msgspec.convert(pod, Pod), context)
     if reading is not None:
         again = admitted(pod, reading)
-        # Our own keys pass over only a known proxy.
-        late = container("late" if reading.annotations else "daprd")
-        again["spec"]["containers"].insert(0 if reading.annotations else 99, late)
+        again["spec"]["containers"].insert(0, container("late"))
         later = context._replace(enrolled=False, schedulers=())
         second = read_pod(msgspec.convert(again, Pod), later)
         assert second._replace(annotations={}) == reading._replace(annotations={})

@@ -34,6 +34,11 @@ CASES = {
         [mib("a", 4)],
         [slice_of("a i", vram_mib=8), slice_of("s", vram_mib=10)],
     ),
+    "only-the-borrowed-card-grows": (
+        [mib("i", 20)],
+        [mib("a", 1, count=4)],
+        [slice_of("a i", vram_mib=20), slice_of("a", count=3, vram_mib=1)],
+    ),
     "cards-beyond": (
         [asking({GPU: 3}, "i")],
         [asking({GPU: 1}, "a"), mib("b", 4)],

@@ -4,7 +4,7 @@ import pytest
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.quota import QuotaDefaults
-from gpuweave.shared.api.request import CardFilter
+from gpuweave.shared.api.request import CardFilter, encode_request
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.reading import Context, Reading
 from tests.services.webhook.manifests import container, gpu_pod, manifest
@@ -14,6 +14,7 @@ from tests.shared.requests.pods import (
     GPUMEM,
     admitted,
     asking,
+    owned_by,
     pod_asking,
     read,
     refusal,
@@ -73,9 +74,7 @@ def test_the_containers_that_share_the_grant(present, annotations, chosen):
         pytest.param(manifest({"GPU_COUNT": "1"}), "mean gpuweave.io/gpu-count", id="case"),
         pytest.param(manifest({"vram": "1Gi"}), "mean gpuweave.io/vram-request", id="guessed"),
         pytest.param(manifest({"zzz": "1"}), "write one of share, ", id="unknown"),
-        pytest.param(
-            manifest({"share": "1", "gpupool": "a,b"}), "of one GPUPool", id="pool"
-        ),
+        pytest.param(manifest({"share": "1", "gpupool": "a,b"}), "of one GPUPool", id="pool"),
         pytest.param(manifest(labels={"gpuweave.io/share": "1"}), "is a label", id="label"),
         pytest.param(manifest({"enabled": "false"}), "to metadata.labels", id="annotation"),
         pytest.param(manifest({"inject-container": "main"}), "no GPU is asked", id="no-amount"),
@@ -286,3 +285,23 @@ def test_a_saved_copy_may_be_edited():
 )
 def test_the_record_of_resources_is_checked_as_they_are(record, message):
     assert message in refusal(manifest({"taken-resources": record}))
+
+
+@pytest.mark.parametrize("more", [{}, {"gpu-model": "T4"}], ids=["alone", "with-a-model"])
+def test_in_a_rollout_hamis_amounts_hold_unless_our_keys_give_a_size(more):
+    pod = owned_by("Job", pod_asking({GPU: 1, GPUMEM: 3000}, {"enabled-replicas": "2", **more}))
+
+    assert [request.vram_mib for request in read(pod).requests] == [3000]
+
+
+def test_the_grant_stays_with_its_container_when_a_later_webhook_puts_one_in_front():
+    stored = {"request": encode_request(slice_of("main", share_milli=1000))}
+    pod = manifest({"share": "0.5", **stored}, containers=[container("logs"), container("main")])
+
+    assert read(pod).requests == (slice_of("main", share_milli=500),)
+
+
+def test_an_egpu_serves_one_grant():
+    containers = [asking({GPU: 1, GPUMEM: 3000}, name) for name in "ab"]
+
+    assert "gives a pod one grant" in refusal(manifest({"egpu": "slice"}, containers=containers))

@@ -19,6 +19,7 @@ class EnvVar(Record, frozen=True):
 
 
 class VolumeMount(Record, frozen=True):
+    name: str = ""
     mount_path: str = ""
 
 

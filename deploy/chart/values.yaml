@@ -2,6 +2,15 @@
 # A name matches by whole words, in any case. Example: {"RTX 5080": 112.6}
 cardModels: {}
 
+# Make a share's limits bind inside its containers. Both are off while empty: see docs/agent.md.
+caps:
+  # An image that has HAMi-core's library, `sh` and `cp`.
+  hamiCoreImage: ""
+  # The library's path in that image, or the start of it.
+  hamiCoreLibrary: /k8s-vgpu/lib/nvidia/libvgpu.so
+  # The folder on every GPU node that holds `pipe` and `shm` of your MPS control daemon.
+  mpsDirectory: ""
+
 webhook:
   # Where the API server finds a webhook that runs outside the cluster, as https://HOST:PORT.
   # Empty uses the Service gpuweave-webhook.

@@ -74,7 +74,7 @@ class Informer(Generic[T]):
                         if not (self._version and self.synced.is_set()):
                             await self.load()
                         await (self._watch() if self._version else asyncio.sleep(_ABSENT_SECONDS))
-                        backoff.reset()
+                backoff.reset()
             except KubeError as error:
                 log.warning("watch of %s failed, retrying: %s", self._path, error)
                 if isinstance(error, KubeRefusal):

@@ -1,5 +1,6 @@
 """Buys nodes for the pods that wait for room, and for each pool's minimum and warm cards."""
 
+import logging
 import math
 import time
 from collections import defaultdict
@@ -26,6 +27,8 @@ from gpuweave.shared.placement.demand import demand_of
 from gpuweave.shared.placement.expansion.purchase import Purchase, plan_purchase
 from gpuweave.shared.placement.plan import Member
 from gpuweave.shared.telemetry import parent_context
+
+log = logging.getLogger(__name__)
 
 PAUSED = f"node-expander is paused. Set `paused` to false in the ConfigMap {SWITCH}."
 
@@ -70,6 +73,7 @@ class Buyer:
         self._not_before = 0.0
         self._planned_on: object = None
         self._planned_at = 0.0
+        self._logged: set[str] = set()
         self._others_read_at = -math.inf
 
     async def step(self) -> None:
@@ -100,6 +104,9 @@ class Buyer:
                 market, serial, purchase = self._plan(members, full)
             if is_stale:
                 inputs = set(), -1, -1
+        for note in set(market.notes) - self._logged:
+            log.warning("%s", note)
+        self._logged = set(market.notes)
         await self._carry_out(purchase, market, serial, members)
         self._planned_on, self._planned_at = inputs, time.monotonic()
 

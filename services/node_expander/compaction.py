@@ -30,13 +30,18 @@ class Compactor:
         self._drainer = drainer
         self._used: set[str] = set()
         self._going: set[str] = set()
+        self._has_chosen = False
         self._is_changing = False
         """Whether any node comes or goes. A drain waits for that to end."""
         self._not_before: dict[str, float] = {}
         """By claim, after a look that found something in the way."""
 
-    def begin_round(self) -> list[GpuNodeClaim]:
+    async def begin_round(self) -> list[GpuNodeClaim]:
         """The claims to step, dearest first: where only some may go, those save the most."""
+        if self._has_chosen:
+            # The minimum must be judged with the last round's choices in sight.
+            await self._books.claims.resync()
+            self._has_chosen = False
         now, claims = time.monotonic(), self._books.claims.objects.values()
         self._used, self._view.newly_used = self._view.newly_used, set()
         self._going = {claim.metadata.name for claim in claims if not standing.stays(claim)}
@@ -64,12 +69,15 @@ class Compactor:
         is_due = time.time() >= standing.seconds_at(since) + idle_seconds
         if not is_due or self._books.paused or name in self._not_before:
             return
-        if not is_unwanted and (self._is_awaited(claim) or not self._can_be_spared(claim)):
-            return
-        if is_empty and not await self._door.obstacle(node):
+        may_go = is_unwanted or (self._can_be_spared(claim) and not self._is_awaited(claim))
+        if may_go and is_empty and not await self._door.obstacle(node):
             message = f"The node {node} has been idle since {since}."
             await self._go(claim, Phase.REMOVING, Why.REMOVING, message)
-        elif not is_empty and not self._is_changing and await self._drainer.could_drain(claim):
+        elif (
+            may_go
+            and not (is_empty or self._is_changing)
+            and await self._drainer.could_drain(claim)
+        ):
             message = f"The node {node} is lightly used, and its pods fit elsewhere."
             await self._go(claim, Phase.DRAINING, Why.DRAINING, message)
         else:
@@ -77,7 +85,7 @@ class Compactor:
             self._not_before[name] = time.monotonic() + rest
 
     async def _go(self, claim: GpuNodeClaim, phase: Phase, why: Why, message: str) -> None:
-        self._is_changing = True
+        self._has_chosen = self._is_changing = True
         self._going.add(claim.metadata.name)
         await self._writer.enter(claim, phase, why, message)
 

@@ -107,12 +107,12 @@ class Expander:
             async with self._deciding:
                 if await _attempt("read the allocator's claims", view.read_bus_claims()):
                     await _attempt("buy", buyer.step())
-                    for claim in compactor.begin_round():
+                    for claim in await compactor.begin_round():
                         await _attempt(f"compact {claim.metadata.name}", compactor.step(claim))
             self._rounds.inc()
             await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(_ROUND_SECONDS):
+                async with asyncio.timeout(min(_ROUND_SECONDS, settings.batch_seconds)):
                     await books.changed.wait()
 
 

@@ -1,5 +1,9 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tests.support.cloud import QUICK, cloud_of, restart_expander
 from tests.support.proxy import proxy_for
 from tests.support.world import world_on
 
@@ -18,3 +22,17 @@ async def proxy(world, tmp_path):
         yield proxy
         proxy.rules.clear()
         await world.restart("gpu-allocator")
+
+
+@pytest.fixture(scope="module")
+def quick_expander(sandbox):
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, restart_expander(sandbox, QUICK)).result()
+        yield
+        thread.submit(asyncio.run, restart_expander(sandbox)).result()
+
+
+@pytest.fixture
+async def cloud(quick_expander, world):
+    async with cloud_of(world) as cloud:
+        yield cloud

@@ -23,6 +23,10 @@ class Proxy:
         left = iter(range(times))
         self.rules.append((lambda r: r.path.endswith("/binding") and next(left, -1) >= 0, handle))
 
+    @property
+    def watched(self):
+        return set(self._watches.values())
+
     def cut_watches(self, path):
         for task, watched in self._watches.items():
             if watched == path:

@@ -17,11 +17,12 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.mixes import A100, GIB, L4, L40S, MIXES, cards_wanted, demands, fleet_of
+from benchmarks.mixes import A100, GIB, L4, L40S, MIXES, demands, fleet_of
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import WHOLE_CARD, encode_request
 from gpuweave.shared.placement.demand import Demand, demand_of
+from gpuweave.shared.placement.expansion.catalogue import Catalogue
 from gpuweave.shared.placement.expansion.draft import add_node
 from gpuweave.shared.placement.expansion.purchase import Offer, PoolLimits, plan_purchase
 from gpuweave.shared.placement.fleet import Fleet
@@ -179,22 +180,19 @@ def _cost(offers: Iterable[Offer]) -> float:
 
 def _optimum_table(seeds: int) -> Table:
     title = f"% over the optimum, mean (worst) of {seeds} bursts of {SMALL} pods"
-    table = Table("mix", "plan", "bought", "bought, largest pods first", title=title)
+    table = Table("mix", "plan", "bought", "bought, dearest pods first", title=title)
+    catalogue = Catalogue(OFFERS)
     for mix in MIXES:
         rows = []
         for seed in range(seeds):
             members = burst(mix, SMALL, seed)
             least = optimum([member.demand for member in members])
-            by_size = sorted(members, key=_hardness, reverse=True)
-            costs = planned(members), really_bought(members, seed), really_bought(by_size, seed)
+            dearest = sorted(members, key=lambda member: -catalogue.entry(member.demand).worth)
+            costs = planned(members), really_bought(members, seed), really_bought(dearest, seed)
             rows.append([100 * (cost / least - 1) for cost in costs])
         columns = zip(*rows, strict=True)
         table.add_row(mix, *(f"{fmean(each):z.1f} ({max(each):z.1f})" for each in columns))
     return table
-
-
-def _hardness(member: Member) -> tuple[bool, float]:
-    return bool(member.demand.requests[0].models), cards_wanted(member.demand)
 
 
 def _saving_table(seeds: int) -> Table:

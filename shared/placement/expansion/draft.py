@@ -125,3 +125,9 @@ def depends_on_others(demand: Demand) -> bool:
     return demand.relations is not None and bool(
         demand.relations.affinity or demand.relations.spread
     )
+
+
+def is_tied(member: Member) -> bool:
+    """Whether it must share a node with another pod, so that a later node is of no use to it."""
+    relations = member.demand.relations
+    return relations is not None and any(t.topology_key == _HOSTNAME for t in relations.affinity)

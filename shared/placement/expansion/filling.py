@@ -6,7 +6,7 @@ from itertools import islice
 
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.expansion.catalogue import Catalogue, Entry
-from gpuweave.shared.placement.expansion.draft import Draft, NewNode, depends_on_others
+from gpuweave.shared.placement.expansion.draft import Draft, NewNode, depends_on_others, is_tied
 from gpuweave.shared.placement.expansion.offers import Offer, Supply
 from gpuweave.shared.placement.expansion.patterns import Lot, search
 from gpuweave.shared.placement.plan import Member
@@ -105,8 +105,8 @@ class Filler:
                 node = self._filled(offer, queues)
                 self._draft.drop(node)
                 if node.pods:
-                    value = self._worth(node.pods) / offer.price
-                    choices.append(((-self._rank(node.pods[0]), value), offer))
+                    tied, value = sum(map(is_tied, node.pods)), self._worth(node.pods) / offer.price
+                    choices.append(((-self._rank(node.pods[0]), tied, value), offer))
         return self._filled(max(choices, key=lambda c: c[0])[1], queues) if choices else None
 
     def _filled(self, offer: Offer, queues: _Queues) -> NewNode:

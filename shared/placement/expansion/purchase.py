@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.placement.allowance import excesses_by_kind
 from gpuweave.shared.placement.expansion.catalogue import Catalogue
-from gpuweave.shared.placement.expansion.draft import Draft
+from gpuweave.shared.placement.expansion.draft import Draft, is_tied
 from gpuweave.shared.placement.expansion.filling import Filler
 from gpuweave.shared.placement.expansion.offers import (
     Bought,
@@ -89,15 +89,10 @@ def _refunded(limits: Mapping[str, PoolLimits], coming: Sequence[Offer]) -> dict
 
 def _plan(fleet: Fleet, market: _Market, queue: Sequence[Member]) -> Purchase:
     gangs, left_out = _gangs(fleet, queue)
-    chances, by_patterns = _SECOND_CHANCES, True
+    chances = _SECOND_CHANCES
     while True:
         queue = [member for member in queue if _uid(member) not in left_out]
-        with Draft(fleet) as draft:
-            attempt = _Attempt(draft, market, queue, by_patterns)
-            purchase = attempt.run()
-        if by_patterns and attempt.served_out_of_turn():
-            by_patterns = False
-            continue
+        purchase = _best_attempt(fleet, market, queue)
         short = [gang for gang in gangs if _served(gang, purchase) < gang.needed]
         if not short:
             return Purchase(purchase.nodes, purchase.unserved | left_out)
@@ -107,6 +102,18 @@ def _plan(fleet: Fleet, market: _Market, queue: Sequence[Member]) -> Purchase:
             gangs.remove(gang)
             left_out |= dict.fromkeys(map(_uid, gang.members), _why_short(gang, purchase))
         chances -= not hopeless
+
+
+def _best_attempt(fleet: Fleet, market: _Market, queue: Sequence[Member]) -> Purchase:
+    with Draft(fleet) as draft:
+        attempt = _Attempt(draft, market, queue, by_patterns=True)
+        purchase = attempt.run()
+    out_of_turn = attempt.served_out_of_turn()
+    if not (out_of_turn or any(is_tied(m) and _uid(m) in purchase.unserved for m in queue)):
+        return purchase
+    with Draft(fleet) as draft:
+        by_trial = _Attempt(draft, market, queue, by_patterns=False).run()
+    return by_trial if out_of_turn or len(by_trial.unserved) < len(purchase.unserved) else purchase
 
 
 class _Attempt:

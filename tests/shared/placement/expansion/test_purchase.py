@@ -75,6 +75,7 @@ def served(purchase):
         pytest.param(pods(2, 1, containers=[container(cpu="20")]), ["one"] * 2, id="cpu-binds"),
         pytest.param(pods(8, containers=[listening()]), ["one"] * 8, id="one-host-port"),
         pytest.param(pods(8, **away(term(key=HOST))), ["one"] * 8, id="anti-affinity"),
+        pytest.param(pods(4, **near(term(key=HOST))), ["four"], id="all-on-one-node"),
         pytest.param(
             pods(1, name="q", app="cache", **near(term(key=HOST))) + pods(1),
             ["one"],

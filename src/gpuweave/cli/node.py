@@ -11,7 +11,6 @@ from cyclopts import App, Parameter, validators
 
 from gpuweave.cli.connections import Context, connect_bus
 from gpuweave.cli.handover import (
-    PLUGIN,
     Seen,
     Step,
     Wait,
@@ -28,6 +27,7 @@ from gpuweave.shared.api.meta import Kind, KubeObject
 from gpuweave.shared.api.node import (
     DRA_DRIVER,
     NODES,
+    PLUGIN,
     RELEASED,
     RESOURCE_CLAIMS,
     RESOURCE_SLICES,

@@ -8,6 +8,7 @@ from msgspec import Meta
 from gpuweave.services.controller.fleet import FleetLoops
 from gpuweave.services.controller.profiles import reconcile_profile
 from gpuweave.services.controller.reconciler import Reconciler
+from gpuweave.services.controller.workloads.wiring import WorkloadLoops
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
 from gpuweave.shared.leading import connected, leading
 from gpuweave.shared.runner import Runtime, Service
@@ -25,13 +26,16 @@ async def main(runtime: Runtime, settings: ControllerSettings) -> None:
     async with connected(runtime, settings, _NAME) as links:
         kube, watches = runtime.kube, links.watches
         fleet = FleetLoops(runtime, links, settings.namespace)
+        workloads = WorkloadLoops(kube, watches)
         reconcilers: list[Reconciler[Any]] = [
             Reconciler(watches, PROFILES, WorkloadProfile, partial(reconcile_profile, kube)),
             *fleet.reconcilers,
+            *workloads.reconcilers,
         ]
         informers = [
             *(reconciler.informer for reconciler in reconcilers),
             *fleet.informers,
+            *workloads.informers,
         ]
         for informer in informers:
             runtime.spawn("watch", informer.run())

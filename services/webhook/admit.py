@@ -1,11 +1,13 @@
 """What admission does to a pod. Pure, and idempotent: its own output needs no further patch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from gpuweave.services.webhook.caps import Caps, add_caps
 from gpuweave.services.webhook.devices import device_problems, mount_problems, privileged
 from gpuweave.services.webhook.environment import (
     NO_CARDS,
+    client_variables,
     dpu_variable,
     grant_variables,
     set_variables,
@@ -18,6 +20,7 @@ from gpuweave.services.webhook.resources import resource_steps
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Toleration
 from gpuweave.shared.api.request import encode_request
+from gpuweave.shared.api.workload import CLIENT_LABEL, REMOTE
 from gpuweave.shared.placement.unsupported import unsupported_message, unsupported_rules
 from gpuweave.shared.requests.errors import RequestError, shown
 from gpuweave.shared.requests.keys import ENABLED_LABEL, own_values
@@ -28,9 +31,9 @@ from gpuweave.shared.requests.reading import Context, Reading
 _GPU_TOLERATION = Toleration(key=names.NATIVE_GPU, operator="Exists", effect="NoSchedule")
 # Only we write these, so what a new pod brings is a copy or a forgery.
 _OUR_ANNOTATIONS = frozenset(
-    {names.REQUEST, names.SLOT, names.PORT, names.ALLOCATION, names.FENCE, names.DPU_NAME}
+    {names.REQUEST, names.SLOT, names.PORT, names.ALLOCATION, names.FENCE, names.DPU_NAME, REMOTE}
 )
-_OUR_LABELS = frozenset({names.TAG_LABEL})
+_OUR_LABELS = frozenset({names.TAG_LABEL, CLIENT_LABEL})
 _ENV_ANNOTATION = f".{names.ENV_DOMAIN}/"
 
 
@@ -40,6 +43,7 @@ class Defaults(NamedTuple):
     runtime_class: str
     qos_classes: Mapping[str, str] = {}
     other_schedulers: Collection[str] = ()
+    caps: Callable[[], Caps] = Caps
 
 
 def read_admissible(pod: ReviewedPod, context: Context) -> Reading | None:
@@ -48,8 +52,8 @@ def read_admissible(pod: ReviewedPod, context: Context) -> Reading | None:
     reading = None
     try:
         reading = read_pod(pod, context)
-        if reading is None:
-            return None
+        if reading is None or reading.keeps_scheduler:
+            return reading
     except RequestError as error:
         problems += error.problems
     if problems := problems + _placement_problems(pod) + device_problems(pod):
@@ -88,11 +92,14 @@ def admit_pod(
         annotations[names.TRACEPARENT] = traceparent
     if reading.requests:
         annotations[names.REQUEST] = encode_request(*reading.requests)
-    _annotate(admission, pod, annotations, holds.labels)
-    _route(admission, pod.spec, bool(reading.requests), defaults.runtime_class)
+    labels = holds.labels | {CLIENT_LABEL: "true"} if reading.client else holds.labels
+    _annotate(admission, pod, annotations, labels)
+    if not reading.keeps_scheduler:
+        _route(admission, pod.spec, bool(reading.requests), defaults.runtime_class)
     set_priority(admission, pod, reading.qos, defaults.qos_classes)
     admission.patch.extend(resource_steps(pod.spec, reading))
     _inject(admission, pod.spec, reading)
+    add_caps(admission, pod.spec, reading.requests, defaults.caps())
     return admission
 
 
@@ -174,5 +181,7 @@ def _inject(admission: Admission, spec: ReviewedSpec, reading: Reading) -> None:
         wanted: tuple[EnvVar, ...] = grant_variables(container, sum(counts)) if counts else NO_CARDS
         if reading.needs_dpu and path.startswith("/spec/containers/"):
             wanted += (dpu_variable(container),)
+        if reading.client:
+            wanted += client_variables(reading.client)
         set_variables(admission, path, container, wanted)
     admission.warnings.extend(privileged(spec.init_containers + spec.containers))

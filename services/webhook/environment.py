@@ -7,6 +7,7 @@ from gpuweave.services.webhook.patch import Admission, add, remove
 from gpuweave.services.webhook.pod import EnvVar, ReviewedContainer
 from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import COMPUTE_LIMIT, GRANT_VARIABLES, MEMORY_LIMIT, VISIBLE_DEVICES
+from gpuweave.shared.requests.reading import Client
 
 # Unset is not enough: CUDA images set the variable to `all` themselves.
 NO_CARDS = (EnvVar(name=VISIBLE_DEVICES, value="void"),)
@@ -26,6 +27,18 @@ _OVERRIDE = re.compile(
 )
 
 
+def _connection(prefix: str) -> tuple[EnvVar, ...]:
+    """A connection is named after its pod, which may have no name yet at admission."""
+    return tuple(
+        EnvVar(f"{prefix}_CONNECTION_{field.upper()}", value_from=_from_field(f"metadata.{field}"))
+        for field in ("name", "namespace")
+    )
+
+
+def client_variables(client: Client) -> tuple[EnvVar, ...]:
+    return _connection("GPUWEAVE") + (_connection("TENSOR_FUSION") if client.remote else ())
+
+
 def grant_variables(container: ReviewedContainer, cards: int) -> tuple[EnvVar, ...]:
     # We cannot see what envFrom holds, but an `env` entry of the same name beats it.
     return _grant_variables(container.name, cards if container.env_from else 0)
@@ -37,13 +50,13 @@ def _grant_variables(container: str, pinned_cards: int) -> tuple[EnvVar, ...]:
     for limit in (MEMORY_LIMIT, COMPUTE_LIMIT):
         sources |= {f"{limit}_{index}": limit for index in range(pinned_cards)}
     return tuple(
-        EnvVar(name=name, value_from=_from_annotation(container, source))
+        EnvVar(name=name, value_from=from_annotation(container, source))
         for name, source in sources.items()
     )
 
 
 def dpu_variable(container: ReviewedContainer) -> EnvVar:
-    source = _from_annotation(container.name, names.DPU_VARIABLE)
+    source = from_annotation(container.name, names.DPU_VARIABLE)
     return EnvVar(name=names.DPU_VARIABLE, value_from=source)
 
 
@@ -59,14 +72,16 @@ def set_variables(
     rivals = [
         index
         for index, variable in enumerate(env)
-        if _OVERRIDE.fullmatch(variable.name) and variable != _ALWAYS_THROTTLE
+        if (_OVERRIDE.fullmatch(variable.name) and variable != _ALWAYS_THROTTLE)
+        or ("_CONNECTION_" in variable.name and any(w.name == variable.name for w in wanted))
     ]
     if len(rivals) == len(wanted) and env[: len(wanted)] == wanted:
         return
 
     if rivals:
         steps += [remove(f"{path}/env/{index}") for index in reversed(rivals)]
-        if lost := sorted({env[index].name for index in rivals if not _is_ours(env[index])}):
+        dropped = (env[index] for index in rivals)
+        if lost := sorted({v.name for v in dropped if not (v in wanted or _is_ours(v))}):
             warnings.append(
                 f"container {container.name!r} sets {', '.join(lost)}, which is dropped: "
                 "its cards and limits come from the pod's grant"
@@ -75,8 +90,11 @@ def set_variables(
     steps += [add(f"{path}/env/{index}", variable) for index, variable in enumerate(wanted)]
 
 
-def _from_annotation(container: str, variable: str) -> dict[str, dict[str, str]]:
-    path = f"metadata.annotations['{names.env_annotation(container, variable)}']"
+def from_annotation(container: str, variable: str) -> dict[str, dict[str, str]]:
+    return _from_field(f"metadata.annotations['{names.env_annotation(container, variable)}']")
+
+
+def _from_field(path: str) -> dict[str, dict[str, str]]:
     # With the API server's default spelled out, a second review finds nothing to change.
     return {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}
 

@@ -1,4 +1,4 @@
-"""The objects that a pod names, from a watch. One that the watch lacks may be new: it is fetched."""
+"""The objects that a pod names, from a watch. One that it lacks may be new, so it is fetched."""
 
 import asyncio
 import re

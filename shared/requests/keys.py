@@ -4,6 +4,7 @@ from difflib import get_close_matches
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import ObjectMeta
+from gpuweave.shared.api.workload import REMOTE
 from gpuweave.shared.requests.errors import shown
 from gpuweave.shared.requests.native import AMOUNT_KEYS
 
@@ -16,9 +17,15 @@ PORT_NAME = "port-name"
 DPU = "dpu"
 EGPU = "egpu"
 POOL = "gpupool"
+WORKLOAD = "workload"
+DEDICATED = "dedicated-worker"
+CLIENT_REQUEST = "client-request"
 # They make a pod ours even if it asks for no GPU, as a gang's launcher does.
 PLACEMENT_KEYS = ("gang", "gang-size", QOS, HOST_PORT, PORT_NAME, DPU, POOL)
-SERVED_KEYS = (*AMOUNT_KEYS, INJECT_CONTAINER, PROFILE, EGPU, ENABLED_REPLICAS, *PLACEMENT_KEYS)
+SERVED_KEYS = (
+    *(*AMOUNT_KEYS, INJECT_CONTAINER, PROFILE, EGPU, ENABLED_REPLICAS, *PLACEMENT_KEYS),
+    *(WORKLOAD, DEDICATED, CLIENT_REQUEST),
+)
 LABEL_KEYS = (HOST_PORT, PORT_NAME)
 """May be labels as well as annotations."""
 ENABLED_LABEL = f"{names.PREFIX}enabled"
@@ -35,6 +42,7 @@ _WRITTEN_BY_US = frozenset(
         names.PORT,
         names.TAG_LABEL,
         names.DPU_NAME,
+        REMOTE,
         TAKEN_RESOURCES,
     }
 )

@@ -29,6 +29,14 @@ class Asked(NamedTuple):
     requests: Requests
 
 
+class Client(NamedTuple):
+    """A pod that gets a connection to a worker, and no card."""
+
+    keeps_scheduler: bool
+    remote: Requests = ()
+    """What the worker of a TensorFusion remote-mode pod is to ask for."""
+
+
 class Reading(NamedTuple):
     requests: Requests = ()
     """Empty for a pod that we place but give no card."""
@@ -42,3 +50,13 @@ class Reading(NamedTuple):
     """The container port that is to get an automatic host port."""
     needs_dpu: bool = False
     warnings: tuple[str, ...] = ()
+    client: Client | None = None
+
+    @property
+    def demands(self) -> Requests:
+        """What is asked for, by the pod or by a worker in its place."""
+        return self.client.remote if self.client else self.requests
+
+    @property
+    def keeps_scheduler(self) -> bool:
+        return self.client is not None and self.client.keeps_scheduler

@@ -82,7 +82,9 @@ async def test_annotation_beats_profile_beats_quota_default(pods):
 
 
 @pytest.mark.parametrize(
-    ("role", "writable"), [("view", set()), ("edit", {"workloadprofiles"})], ids=["view", "edit"]
+    ("role", "writable"),
+    [("view", set()), ("edit", {"workloadprofiles", "gpuworkloads", "gpuworkloads/scale"})],
+    ids=["view", "edit"],
 )
 async def test_built_in_roles_gain_no_say_over_quotas_and_egpus(kube, role, writable):
     query = {"labelSelector": f"rbac.authorization.k8s.io/aggregate-to-{role}=true"}

@@ -7,7 +7,7 @@
 {{/* CEL: the keys with which a user asks for something, and those that mark what a pod holds. */}}
 {{- define "gpuweave.requestKeys" -}}
 {{- $amounts := "share vram-request vram-limit tflops-request tflops-limit gpu-count gpu-model" -}}
-{{- $others := "inject-container gang gang-size qos gpupool workload-profile enabled-replicas host-port port-name dpu egpu" -}}
+{{- $others := "inject-container gang gang-size qos gpupool workload-profile enabled-replicas host-port port-name dpu egpu workload dedicated-worker client-request" -}}
 {{ include "gpuweave.celList" (list "gpuweave.io/" (printf "%s %s slot port tag" $amounts $others)) }}
 {{- end }}
 

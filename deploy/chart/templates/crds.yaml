@@ -1963,7 +1963,7 @@ spec:
                 type: string
                 default: ''
               address:
-                description: IP:PORT. Absent while no worker is ready.
+                description: IP:PORT. Empty while no worker is ready.
                 type: string
                 default: ''
               setback:

@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [gpuweave.io]
-    resources: [workloadprofiles, gpuresourcequotas, egpus]
+    resources: [workloadprofiles, gpuresourcequotas, egpus, gpuworkloads, gpuconnections]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,3 +21,10 @@ rules:
   - apiGroups: [gpuweave.io]
     resources: [workloadprofiles]
     verbs: [create, update, patch, delete, deletecollection]
+  # The controller creates a GPUWorkload's pods, so writing one is as good as creating pods.
+  - apiGroups: [gpuweave.io]
+    resources: [gpuworkloads]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [gpuweave.io]
+    resources: [gpuworkloads/scale]
+    verbs: [get, update, patch]

@@ -292,3 +292,14 @@ def test_any_environment_ends_as_ours_then_the_users_and_stays_so(envs):
     kept = [[entry for entry in env if entry in _USERS_OWN] for env in envs]
     assert [c["env"] for c in once["spec"]["containers"]] == [GRANTED + kept[0], [VOID, *kept[1]]]
     assert not any(review(once))
+
+
+def test_a_client_needs_no_second_patch_and_is_no_client_without_its_key():
+    own = [{"name": "URL", "value": "$(GPUWEAVE_CONNECTION_NAME)"}]
+    client = admitted(manifest({"workload": "w"}, containers=[container(env=own)], nodeName="n"))
+    assert (client["spec"].get("schedulerName"), client["spec"]["nodeName"]) == (None, "n")
+    assert client["metadata"]["labels"] == {"gpuweave.io/client": "true"}
+    assert review(client) == ([], [])
+
+    del client["metadata"]["annotations"]["gpuweave.io/workload"]
+    assert admitted(client)["metadata"]["labels"] == {}

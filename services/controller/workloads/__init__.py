@@ -1,0 +1,1 @@
+"""GPUWorkloads and GPUConnections: worker pods, and the links of clients to them."""

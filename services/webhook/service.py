@@ -1,6 +1,7 @@
 """The webhook's settings, and its HTTPS server."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated
@@ -10,16 +11,19 @@ from msgspec import Meta
 from prometheus_client import Gauge
 
 from gpuweave.services.webhook.admit import Defaults
+from gpuweave.services.webhook.caps import CAPS_CONFIG_MAP, Caps
 from gpuweave.services.webhook.gate import Gate
 from gpuweave.services.webhook.keeper import CertificateKeeper
 from gpuweave.services.webhook.link import BusLink
 from gpuweave.services.webhook.lookups import Lookup
 from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer, read_review
+from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap
 from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.kube.quotas import QuotaWatch
 from gpuweave.shared.requests.profiles import QOS_LEVELS
 from gpuweave.shared.runner import Runtime, Service
@@ -87,7 +91,16 @@ async def _gate(runtime: Runtime, settings: WebhookSettings, watches: Kube) -> G
     await profiles.informer.synced.wait()
     await pools.informer.synced.wait()
     await quotas.informer.synced.wait()
-    return Gate(settings.defaults(), profiles, pools, QuotaAnswers(quotas, link.bus), link.bus)
+    defaults = settings.defaults()._replace(caps=await _watch_caps(runtime, settings, watches))
+    return Gate(defaults, profiles, pools, QuotaAnswers(quotas, link.bus), link.bus)
+
+
+async def _watch_caps(runtime: Runtime, settings: Settings, watches: Kube) -> Callable[[], Caps]:
+    named = {"fieldSelector": f"metadata.name={CAPS_CONFIG_MAP}"}
+    watch = Informer(watches, CONFIG_MAPS.path(settings.namespace), ConfigMap, query=named)
+    runtime.spawn("caps watch", watch.run())
+    await watch.synced.wait()
+    return lambda: Caps.read(next((one.data for one in watch.objects.values()), {}))
 
 
 async def _serve(runtime: Runtime, settings: WebhookSettings, gate: Gate) -> None:

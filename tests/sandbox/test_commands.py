@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gpuweave.sandbox.handle import Sandbox
+from gpuweave.sandbox.processes import SERVICES
 from tests.support.harness import sandbox_for_tests
 
 
@@ -57,8 +58,9 @@ def test_a_detached_sandbox_from_up_to_down(directory, tmp_path, control_plane):
     assert up.returncode == 0, up.stderr
     assert directory.stat().st_mode & 0o777 == 0o700
     assert {path.stem for path in directory.glob("run/*.pid")} == {
-        *("sandbox", "etcd", "kube-apiserver", "nats"),
-        *("webhook", "webhook-2", "gpu-allocator", "gpu-allocator-2"),
+        *("sandbox", "etcd", "kube-apiserver", "nats", "karpenter"),
+        *SERVICES,
+        *(f"{service}-2" for service in SERVICES if service != "node-agent"),
     }
     box = Sandbox(directory)
 

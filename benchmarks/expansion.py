@@ -22,9 +22,8 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import WHOLE_CARD, encode_request
 from gpuweave.shared.placement.demand import Demand, demand_of
-from gpuweave.shared.placement.expansion.catalogue import Catalogue
 from gpuweave.shared.placement.expansion.draft import add_node
-from gpuweave.shared.placement.expansion.purchase import Offer, PoolLimits, plan_purchase
+from gpuweave.shared.placement.expansion.purchase import Bought, Offer, PoolLimits, plan_purchase
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Card, CardKind, Machine
@@ -134,17 +133,19 @@ def really_bought(members: Sequence[Member], seed: int) -> float:
     """Nodes arrive in random order. After each, the scheduler binds, and the expander plans."""
     fleet, policies, random = Fleet(), PoolPolicies(), Random(seed)
     waiting = list(members)
-    coming: list[Offer] = []
+    coming: list[Bought] = []
     bought: list[Offer] = []
     for member in waiting:
         policies.observe(member.demand)
     while waiting:
-        purchase = plan_purchase(fleet, waiting, coming, OFFERS, UNLIMITED)
+        purchase = plan_purchase(fleet, waiting, [node.offer for node in coming], OFFERS, UNLIMITED)
         bought += [node.offer for node in purchase.nodes]
-        coming += [node.offer for node in purchase.nodes]
-        add_node(fleet, f"node-{len(fleet.nodes)}", coming.pop(random.randrange(len(coming))))
-        for member in waiting:
-            if holder := holder_for(fleet, member, policies):
+        coming += purchase.nodes
+        arrived = coming.pop(random.randrange(len(coming)))
+        add_node(fleet, f"node-{len(fleet.nodes)}", arrived.offer)
+        for member in (*arrived.pods, *waiting):
+            is_waiting = member.pod.metadata.uid not in fleet.holders
+            if is_waiting and (holder := holder_for(fleet, member, policies)):
                 fleet.add(holder)
         waiting = [member for member in waiting if member.pod.metadata.uid not in fleet.holders]
     return _cost(bought)
@@ -180,15 +181,13 @@ def _cost(offers: Iterable[Offer]) -> float:
 
 def _optimum_table(seeds: int) -> Table:
     title = f"% over the optimum, mean (worst) of {seeds} bursts of {SMALL} pods"
-    table = Table("mix", "plan", "bought", "bought, dearest pods first", title=title)
-    catalogue = Catalogue(OFFERS)
+    table = Table("mix", "plan", "bought", title=title)
     for mix in MIXES:
         rows = []
         for seed in range(seeds):
             members = burst(mix, SMALL, seed)
             least = optimum([member.demand for member in members])
-            dearest = sorted(members, key=lambda member: -catalogue.entry(member.demand).worth)
-            costs = planned(members), really_bought(members, seed), really_bought(dearest, seed)
+            costs = planned(members), really_bought(members, seed)
             rows.append([100 * (cost / least - 1) for cost in costs])
         columns = zip(*rows, strict=True)
         table.add_row(mix, *(f"{fmean(each):z.1f} ({max(each):z.1f})" for each in columns))

@@ -45,7 +45,8 @@ class Claims:
 
     async def _list(self) -> None:
         self._newer_than_list.clear()
-        found, cursor = {}, ""
+        found: dict[str, Holding] = {}
+        cursor = ""
         while True:
             page = await self._bus.call(LIST, ListRequest(200, cursor, kind="claim"), timeout=3)
             found |= {claim.key: claim for claim in map(claim_holding, page.items)}

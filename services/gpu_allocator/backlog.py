@@ -34,6 +34,8 @@ class Backlog(Observer):
         """By UID."""
         self.unreported: dict[str, None] = {}
         """Keys of pods whose owners have yet to be told why they wait."""
+        self.bought_nodes: set[str] = set()
+        """Those that have changed since the scheduler last looked."""
         self._cluster = cluster
         self._policy = policy
         self._undone: dict[str, int] = {}
@@ -41,6 +43,11 @@ class Backlog(Observer):
 
     def machine_changed(self, node: str) -> None:
         self.waker.machine_changed(node)
+        state = self._cluster.fleet.nodes.get(node)
+        if state and state.machine and state.machine.bought_for:
+            self.bought_nodes.add(node)
+        else:
+            self.bought_nodes.discard(node)
         self._note_change()
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:

@@ -107,6 +107,10 @@ class Queue:
         self._parked[blocker][group] = None
         return list(self._newcomers.pop(group, {}).values())
 
+    def heads(self) -> Iterator[Waiting]:
+        """The first pod of each group, parked or not."""
+        return (members[0] for members in self._groups.values())
+
     def is_parked(self, group: Group) -> bool:
         return group in self._blockers
 

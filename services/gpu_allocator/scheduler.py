@@ -14,6 +14,8 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.kube.cluster import Cluster
+from gpuweave.shared.placement.decide import has_room
+from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Holder, pod_holder
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.plan import Member, holder_for
@@ -58,6 +60,8 @@ class Scheduler:
             changed.clear()
             if self._stopped:
                 continue
+            while self._backlog.bought_nodes:
+                self._follow_purchase(self._cluster.fleet.nodes[self._backlog.bought_nodes.pop()])
             if (delay := self._backlog.waker.wake()) is not None:
                 alarm.cancel()
                 alarm = loop.call_later(delay, changed.set)
@@ -68,11 +72,7 @@ class Scheduler:
     def decide(self, head: Waiting) -> bool:
         """Says whether it began to bind."""
         started = time.time_ns()
-        holders: list[Holder] = []
-        if head.group is head.demand:
-            member = Member(self._cluster.pods.objects[head.key], head.demand)
-            holder = holder_for(self._cluster.fleet, member, self._policy)
-            holders = [holder] if holder else []
+        holders = self._simple_fit(head)
         if not holders:
             holders, only_lacked_room = self._planner.decide(head)
             if not holders:
@@ -98,6 +98,37 @@ class Scheduler:
         ):
             decision = self._decision(pod_holder(pod, node, slices), time.time_ns())
             self._binder.start([decision._replace(in_doubt=True)])
+
+    def _simple_fit(self, waiting: Waiting) -> list[Holder]:
+        """Empty also for a gang's member, and for a pod that room is kept for."""
+        if waiting.group is not waiting.demand:
+            return []
+        member = Member(self._cluster.pods.objects[waiting.key], waiting.demand)
+        holder = holder_for(self._cluster.fleet, member, self._policy)
+        return [holder] if holder else []
+
+    def _follow_purchase(self, node: NodeState) -> None:
+        """The pods that a node was bought for go first, but never before a higher priority.
+
+        By age alone, small pods would take a large pod's node, and another would be bought.
+        """
+        assert node.machine is not None
+        queue = self._backlog.queue
+        meant = list(
+            filter(None, map(queue.get, dict.fromkeys(node.machine.bought_for.split(","))))
+        )
+        lowest = min((waiting.demand.priority for waiting in meant), default=None)
+        if lowest is None:
+            return
+        uids = {waiting.uid for waiting in meant}
+        rivals = (
+            h.demand for h in queue.heads() if h.demand.priority > lowest and h.uid not in uids
+        )
+        floor = max((d.priority for d in rivals if has_room(node, d)), default=lowest)
+        for waiting in meant:
+            started = time.time_ns()
+            if waiting.demand.priority >= floor and (holders := self._simple_fit(waiting)):
+                self._binder.start([self._decision(holders[0], started)])
 
     def _take_turn(self) -> bool:
         """Says whether it left work undone."""

@@ -177,11 +177,12 @@ class Buyer:
             traces = (pod.metadata.annotations.get(names.TRACEPARENT) for pod in served)
             first, *others = [parent_context(trace) for trace in traces] or [parent_context(None)]
             links = [Link(get_current_span(c).get_span_context()) for c in others[:_MOST_LINKS]]
+            bought_for = {names.BOUGHT_FOR: ",".join(pod.metadata.uid for pod in served)}
             attributes = {"gpuweave.pool": spec.pool, "host.type": spec.instance_type}
             with self._tracer.start_as_current_span(
                 "buy", first, attributes=attributes, links=links
             ):
-                claim = await self._writer.create(number, spec, trace_note())
+                claim = await self._writer.create(number, spec, trace_note() | bought_for)
             for pod in served:
                 which = f"a {spec.instance_type}, as the GPUNodeClaim {claim.metadata.name}"
                 self._notices.node_is_coming(pod.metadata, which)

@@ -58,6 +58,8 @@ def node_claim_for(claim: GpuNodeClaim, pool: GpuPool, node_class: GpuNodeClass)
         "metadata": {
             "name": name,
             "labels": {**given_labels(pool, node_class), CLAIM_LABEL: name},
+            # Karpenter copies them to the Node.
+            "annotations": {names.BOUGHT_FOR: claim.metadata.annotations.get(names.BOUGHT_FOR, "")},
             "ownerReferences": [{**owner, "name": name, "uid": claim.metadata.uid}],
         },
         "spec": {

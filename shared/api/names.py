@@ -12,6 +12,8 @@ NATIVE_GPU = "nvidia.com/gpu"
 MARKER_RESOURCE = "nvidia.com/gpuweave"
 # On a pod, the pool to run in. As a Node's label, it overrides the selectors of the pools.
 POOL = f"{PREFIX}gpupool"
+# On a bought Node: the UIDs of the pods that it was bought for, with commas.
+BOUGHT_FOR = f"{PREFIX}bought-for"
 # On a pod, `required`. On a Node, the name of its ready DPU.
 DPU = f"{PREFIX}dpu"
 DPU_VARIABLE = "GPUWEAVE_DPU"

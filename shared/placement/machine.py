@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import CardSpec, GpuNode
+from gpuweave.shared.api.names import BOUGHT_FOR
 from gpuweave.shared.api.node import RELEASED, Node, Taint, is_released, plugin_resource
 from gpuweave.shared.api.pool import DEFAULT, Oversubscription
 from gpuweave.shared.api.quantity import resource_amount
@@ -65,6 +66,7 @@ class Machine(Struct, frozen=True, gc=False):
     """A ResourceClaim that holds one of its cards."""
     agent_trouble: str = ""
     """Why its agent cannot vouch for the cards."""
+    bought_for: str = ""
 
     @property
     def other_owner(self) -> str:
@@ -109,6 +111,7 @@ def machine_of(
         has_dra_driver=has_dra_driver,
         dra_claim=dra_claim,
         agent_trouble=agent_trouble,
+        bought_for=node.metadata.annotations.get(BOUGHT_FOR, ""),
     )
 
 

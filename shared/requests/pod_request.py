@@ -120,6 +120,9 @@ def _read_dialects(pod: Pod, context: Context, ours: Fields) -> Reading:
         port_name=_one("port-name", read_port_name(ours, pod), read_port_name(fused, pod), notes),
         needs_dpu=ours.choice(DPU, "required") is not None,
     )
+    if reading.qos and QOS not in ours:
+        # It may come from a profile or another dialect, and prices go by it.
+        notes.annotations[spell_own(QOS)] = reading.qos
     reading = as_client(pod, context, ours, fused, reading)
     return reading._replace(warnings=tuple(notes.warnings)) if notes.warnings else reading
 

@@ -250,3 +250,16 @@ async def test_a_bad_gpu_node_is_refused_by_field(world, cards, named):
 
     with pytest.raises(KubeRefusal, match=named):
         await world.kube.create(GPU_NODES.path(), gpu_node)
+
+
+@pytest.mark.parametrize(
+    ("rival", "winner"), [({}, "meant"), ({"priorityClassName": "high-but-patient"}, "older")]
+)
+async def test_a_bought_node_goes_to_its_pods_unless_a_higher_priority_waits(world, rival, winner):
+    await world.create("older", HALF, **rival)
+    meant = await world.create("meant", WHOLE)
+    await world.waiting("meant")
+
+    await world.add_nodes(machine(bought_for=f"gone,{meant['metadata']['uid']}"))
+
+    await world.bound(winner)

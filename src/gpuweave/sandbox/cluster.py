@@ -131,7 +131,7 @@ async def _start_service(sandbox: Sandbox, kube: Kube, service: str, replicas: i
             await wait_for_admission(kube)
         elif service == "node-agent":
             await wait_for_agents(kube)
-        elif service != "controller":
+        else:
             await wait_for_service(sandbox.nats_url, service)
     except GpuweaveError as error:
         raise sandbox.with_log(service, error) from error

@@ -13,6 +13,7 @@ from gpuweave.sandbox.machines import add_machines
 from gpuweave.shared.api.amounts import thousandths, whole_mib
 from gpuweave.shared.api.karpenter import INSTANCE_TYPE, NODE_CLAIMS, NodeClaim, fixed_labels
 from gpuweave.shared.api.meta import KubeObject
+from gpuweave.shared.api.names import BOUGHT_FOR
 from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.provisioning import NODE_CLASSES, GpuNodeClass, OfferSpec
 from gpuweave.shared.errors import GpuweaveError
@@ -76,7 +77,10 @@ class Cloud:
             amounts = {"cpu": thousandths(offer.cpu), "memory": whole_mib(offer.memory) << 20}
             count = 0 if fault == "no-cards" else offer.gpu_count
             cards = tuple(Card(f"GPU-{claim.metadata.uid}-{i}", i, kind) for i in range(count))
-            machine = Machine(node, amounts, cards, labels, claim.spec.taints)
+            bought_for = claim.metadata.annotations.get(BOUGHT_FOR, "")
+            machine = Machine(
+                node, amounts, cards, labels, claim.spec.taints, bought_for=bought_for
+            )
             await add_machines(self._kube, [machine], with_agent=True)
         done = [{"type": type_, "status": "True"} for type_ in ("Launched", "Registered")]
         await self._kube.patch(f"{path}/status", {"status": {"nodeName": node, "conditions": done}})

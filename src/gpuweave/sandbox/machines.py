@@ -9,7 +9,7 @@ from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.waiting import together
 from gpuweave.shared.api.card_models import ModelTable
 from gpuweave.shared.api.gpu_node import GPU_NODES, CardSpec, GpuNodeSpec
-from gpuweave.shared.api.names import API_VERSION, NATIVE_GPU, PREFIX
+from gpuweave.shared.api.names import API_VERSION, BOUGHT_FOR, NATIVE_GPU, PREFIX
 from gpuweave.shared.api.node import NODES, NodeSpec
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube, KubeRefusal
@@ -47,6 +47,8 @@ async def add_machines(
         for machine in remaining:
             try:
                 annotations = encode_cards(cards_of(machine)) if with_agent else {}
+                if machine.bought_for:
+                    annotations[BOUGHT_FOR] = machine.bought_for
                 await kube.create(NODES.path(), _node(machine, annotations))
                 if not with_agent:
                     # The API server stalls each POST for 2 s while a CRD is new, but not an apply.

@@ -45,13 +45,9 @@ class Claims:
 
     async def _list(self) -> None:
         self._newer_than_list.clear()
-        found: dict[str, Holding] = {}
-        cursor = ""
-        while True:
-            page = await self._bus.call(LIST, ListRequest(200, cursor, kind="claim"), timeout=3)
+        found: dict[HoldingKey, Holding] = {}
+        async for page in self._bus.pages(LIST, ListRequest(kind="claim"), timeout=3):
             found |= {claim.key: claim for claim in map(claim_holding, page.items)}
-            if not (cursor := page.next):
-                break
         for key in {*found, *self._claims} - self._newer_than_list:
             self._set(key, found.get(key))
 

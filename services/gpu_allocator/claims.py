@@ -23,8 +23,8 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.bus.wanted import claim_demand
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import place
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder, claim_id
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.pool_policies import PoolPolicies
 from gpuweave.shared.placement.quota import stated_gflops
 from gpuweave.shared.placement.report import Reporter

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from gpuweave.services.gpu_allocator.events import PodEvent, PodEvents
-from gpuweave.shared.api.meta import Condition, ObjectMeta, timestamp
+from gpuweave.shared.api.meta import Condition, timestamp
 from gpuweave.shared.api.pod import PODS
-from gpuweave.shared.kube.client import STRATEGIC_PATCH, Kube, KubeError, NotFound
+from gpuweave.shared.kube.client import STRATEGIC_PATCH, Kube, KubeError
 from gpuweave.shared.kube.cluster import Observer
+from gpuweave.shared.kube.eviction import evict
 from gpuweave.shared.kube.lease import Leadership
 from gpuweave.shared.placement.holder import Holder
 
@@ -68,7 +69,7 @@ class Evictor(Observer):
         if not await self._evict(victim, dry_run=False):
             return False
         log.info("evicted %s/%s: %s", victim.namespace, victim.name, why)
-        pod = ObjectMeta(name=victim.name, namespace=victim.namespace, uid=victim.id)
+        pod = victim.metadata
         self._events.add(PodEvent(pod, True, "Preempted", why))
         # The eviction has set the condition. This gives it the reason that Job policies expect.
         condition = Condition(
@@ -82,18 +83,9 @@ class Evictor(Observer):
         return True
 
     async def _evict(self, victim: Holder, *, dry_run: bool) -> bool:
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": victim.name},
-            "deleteOptions": {"preconditions": {"uid": victim.id}},
-        }
-        path = PODS.path(victim.namespace, victim.name, "eviction")
         await self._leadership.held()
         try:
-            await self._kube.create(path, eviction, query={"dryRun": "All"} if dry_run else None)
-        except NotFound:
-            pass
+            await evict(self._kube, victim.metadata, dry_run=dry_run)
         except KubeError as error:
             log.info("cannot evict %s/%s: %s", victim.namespace, victim.name, error)
             return False

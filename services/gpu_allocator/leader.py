@@ -27,7 +27,6 @@ from gpuweave.services.gpu_allocator.starvation import Starvation
 from gpuweave.services.gpu_allocator.torn_gangs import TornGangs
 from gpuweave.shared.api import gpu_messages as messages
 from gpuweave.shared.api.bus import Endpoint, Reply, Request
-from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.kv import Bucket
@@ -189,8 +188,7 @@ class Leader:
         self._backlog.retry(decision.key, decision.holder.id, failure)
         if failure is not None and not isinstance(failure, Conflict):
             # The retry may replace the pod's condition before anyone has seen it.
-            holder = decision.holder
-            pod = ObjectMeta(name=holder.name, namespace=holder.namespace, uid=holder.id)
+            pod = decision.holder.metadata
             self._pod_events.add(PodEvent(pod, True, "FailedBinding", str(failure)))
         if torn:
             self._torn_gangs.member_failed(decision.holder)

@@ -7,8 +7,8 @@ from gpuweave.shared.api.meta import Record
 from gpuweave.shared.bus.client import MAX_BODY_BYTES
 from gpuweave.shared.bus.kv import encode_key
 from gpuweave.shared.kept_keys import Stamp
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder
+from gpuweave.shared.placement.node_state import NodeState
 
 BUCKET = "gpuweave-ledger"
 FORMAT_VERSION = 1

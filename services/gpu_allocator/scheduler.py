@@ -15,8 +15,8 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import has_room
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Holder, pod_holder
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.plan import Member, holder_for
 from gpuweave.shared.telemetry import parent_context

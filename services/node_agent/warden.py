@@ -11,6 +11,7 @@ from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.kube.client import Kube, KubeError
 from gpuweave.shared.kube.events import EventWriter
+from gpuweave.shared.kube.eviction import evict
 
 log = logging.getLogger(__name__)
 
@@ -99,14 +100,8 @@ class Warden:
 
     async def _evict(self, pod: ObjectMeta) -> str:
         """The refusal, if any."""
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
         try:
-            await self._kube.create(PODS.path(pod.namespace, pod.name, "eviction"), eviction)
+            await evict(self._kube, pod)
         except KubeError as error:
             return str(error)
         return ""

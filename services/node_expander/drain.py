@@ -9,13 +9,14 @@ from gpuweave.services.node_expander.door import Door
 from gpuweave.services.node_expander.view import View
 from gpuweave.shared.api import names
 from gpuweave.shared.api.gang import gang_of
-from gpuweave.shared.api.pod import PODS, Pod
+from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.provisioning import GpuNodeClaim, Phase
-from gpuweave.shared.kube.client import Kube, KubeRefusal, NotFound
+from gpuweave.shared.kube.client import Kube, KubeRefusal
+from gpuweave.shared.kube.eviction import evict
 from gpuweave.shared.kube.lease import Leadership
 from gpuweave.shared.placement.demand import demand_of
 from gpuweave.shared.placement.expansion.drain import plan_drain
-from gpuweave.shared.placement.fleet import NodeState
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.plan import Member
 
 _KEEP_MARKS = {
@@ -121,21 +122,9 @@ class Drainer:
     async def _evict(self, pods: list[Pod], *, dry_run: bool) -> bool:
         """Stops at the first refusal, as from a disruption budget."""
         for pod in pods:
-            metadata = pod.metadata
-            eviction = {
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": metadata.name},
-                "deleteOptions": {"preconditions": {"uid": metadata.uid}},
-            }
-            path = PODS.path(metadata.namespace, metadata.name, "eviction")
             await self._leadership.held()
             try:
-                await self._kube.create(
-                    path, eviction, query={"dryRun": "All"} if dry_run else None
-                )
-            except NotFound:
-                continue
+                await evict(self._kube, pod.metadata, dry_run=dry_run)
             except KubeRefusal:
                 return False
         return True

@@ -98,14 +98,10 @@ class View(Observer):
         self._bus_claims = found
 
     async def grants(self, kind: gpu_messages.HolderKind) -> AsyncIterator[gpu_messages.Grant]:
-        cursor = ""
-        while True:
-            request = gpu_messages.ListRequest(limit=500, cursor=cursor, kind=kind)
-            page = await self._bus.call(gpu_messages.LIST, request, _ASKING_SECONDS)
+        request = gpu_messages.ListRequest(limit=500, kind=kind)
+        async for page in self._bus.pages(gpu_messages.LIST, request, _ASKING_SECONDS):
             for grant in page.items:
                 yield grant
-            if not (cursor := page.next):
-                return
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.waits and new.spec.scheduler_name == SCHEDULER:

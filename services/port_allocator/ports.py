@@ -64,15 +64,10 @@ class Ports:
 
     async def _ask_in_use(self, node: str | None) -> set[int]:
         """The host ports of bound pods, whoever scheduled them."""
-        ports: set[int] = set()
-        cursor = ""
-        while True:
-            request = gpu_messages.ListRequest(limit=500, cursor=cursor, node=node)
-            try:
-                page = await self._bus.call(gpu_messages.PORTS, request, _PAGE_SECONDS)
-            except BusError as error:
-                message = f"gpu-allocator must say which host ports pods use, but: {error}"
-                raise BusError(ErrorCode.UNAVAILABLE, message) from error
-            ports.update(item.port for item in page.items)
-            if not (cursor := page.next):
-                return ports
+        request = gpu_messages.ListRequest(limit=500, node=node)
+        pages = self._bus.pages(gpu_messages.PORTS, request, _PAGE_SECONDS)
+        try:
+            return {item.port async for page in pages for item in page.items}
+        except BusError as error:
+            message = f"gpu-allocator must say which host ports pods use, but: {error}"
+            raise BusError(ErrorCode.UNAVAILABLE, message) from error

@@ -73,13 +73,9 @@ class Reporter:
         """For each namespace that has a quota. None while the allocator does not answer."""
         usage = dict.fromkeys(self.watch.namespaces, NOTHING_USED)
         only = next(iter(usage)) if len(usage) == 1 else None
-        cursor = ""
         try:
-            while True:
-                page = await self._bus.call(USAGE, ListRequest(500, cursor, namespace=only))
+            async for page in self._bus.pages(USAGE, ListRequest(500, namespace=only)):
                 usage |= {item.namespace: item for item in page.items if item.namespace in usage}
-                if not (cursor := page.next):
-                    break
         except BusError as error:
             if self._failing_since is None:
                 log.warning("cannot count, retrying: %s", error)

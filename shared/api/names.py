@@ -1,5 +1,19 @@
 """The public names that gpuweave writes on, and reads from, Kubernetes objects."""
 
+from typing import Literal
+
+ServiceName = Literal[
+    "webhook",
+    "gpu-allocator",
+    "pod-counter",
+    "port-allocator",
+    "dpu-selector",
+    "quota",
+    "controller",
+    "node-agent",
+    "node-expander",
+]
+
 GROUP = "gpuweave.io"
 API_VERSION = f"{GROUP}/v1alpha1"
 PREFIX = f"{GROUP}/"

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import msgspec
 import nats.errors
@@ -16,6 +16,7 @@ from gpuweave.shared.api.bus import (
     Endpoint,
     ErrorCode,
     ErrorReply,
+    PageRequest,
     Reply,
     Request,
 )
@@ -28,6 +29,15 @@ TIMEOUT_HEADER = "gpuweave-timeout-ms"
 DEFAULT_TIMEOUT = 10.0
 # The server counts headers against its 1 MiB, and closes the connection for good when over.
 MAX_BODY_BYTES = 900_000
+
+
+class _HasNext(Protocol):
+    @property
+    def next(self) -> str: ...
+
+
+Paged = TypeVar("Paged", bound=PageRequest)
+Page = TypeVar("Page", bound=_HasNext)
 
 
 class _Client(Client):
@@ -102,6 +112,17 @@ class Bus:
     ) -> Reply:
         reply = await self.call_raw(endpoint.name, msgspec.json.encode(request), timeout)
         return msgspec.json.decode(reply, type=endpoint.reply)
+
+    async def pages(
+        self, endpoint: Endpoint[Paged, Page], request: Paged, timeout: float = DEFAULT_TIMEOUT
+    ) -> AsyncIterator[Page]:
+        """`timeout` is for each page."""
+        while True:
+            page = await self.call(endpoint, request, timeout)
+            yield page
+            if not page.next:
+                return
+            request = msgspec.structs.replace(request, cursor=page.next)
 
     async def call_raw(self, name: str, body: bytes, timeout: float = DEFAULT_TIMEOUT) -> bytes:
         if len(body) > MAX_BODY_BYTES:

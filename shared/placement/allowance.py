@@ -9,10 +9,11 @@ from msgspec.structs import asdict, replace
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.api.selectors import Selector, selects
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import CardKind
 from gpuweave.shared.placement.needs import BarredRequest, Need
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.quota import (
     ONE_GPU,
     Amounts,

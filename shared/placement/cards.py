@@ -5,9 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from gpuweave.shared.api.request import GpuRequest
-from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask
 from gpuweave.shared.placement.machine import CardKind, Machine
 from gpuweave.shared.placement.needs import may_use, names_cards, room_on
+from gpuweave.shared.placement.node_state import NodeState
 
 NEVER = 1 << 40
 

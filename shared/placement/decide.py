@@ -9,10 +9,11 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.placement.allowance import Allowance, amounts_held, within_quota
 from gpuweave.shared.placement.cards import card_choices
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.needs import need_on
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.quota import stated_gflops
 from gpuweave.shared.placement.rules.check import PreFilter

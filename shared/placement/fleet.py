@@ -1,21 +1,15 @@
-"""Every node and its holders, with the free amounts laid out as arrays, one row a node.
+"""Every node and its holders, with the free amounts laid out as arrays, one row a node."""
 
-A node's totals are derived again from its holders on each change, never counted up and down.
-"""
-
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuweave.shared.api.grant import Slice
-from gpuweave.shared.api.node import plugin_resource
-from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.facts import Facts
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import CardKind, Machine
-from gpuweave.shared.placement.needs import Need, footprint
+from gpuweave.shared.placement.node_state import NodeState
 
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
@@ -23,87 +17,6 @@ Floats = NDArray[np.float64]
 
 _MEMO_SIZE = 1024
 _RECENT_GRANTS = 500
-
-
-class NodeState:
-    """One node. `machine` is None while it has holders but no Node object."""
-
-    def __init__(self, name: str, row: int) -> None:
-        self.name = name
-        self.row = row
-        self.machine: Machine | None = None
-        self.holders: dict[str, Holder] = {}
-        self.closed = False
-        self.used: dict[str, int] = {}
-        self.free_vram: list[int] = []
-        """By the card's position in `machine.cards`. Negative on an overfilled card."""
-        self.free_compute: list[int] = []
-        self.egpu_room: dict[tuple[str, str], tuple[int, int]] = {}
-        """By EGPU and card UUID: the memory and compute that its pods have not drawn."""
-        self.overdrawn: dict[str, list[Slice]] = {}
-        """By the id of each pod that draws: what no EGPU covers."""
-        self.other_owner = ""
-        """Why the cards are not ours to grant, if they are not."""
-
-    def derive(self) -> None:
-        cards = self.machine.cards if self.machine else ()
-        vram = {card.uuid: card.kind.vram_room for card in cards}
-        compute = {card.uuid: card.kind.compute_room for card in cards}
-        used: dict[str, int] = {}
-        other_owner = ""
-        self.egpu_room, self.overdrawn = {}, {}
-        drawers = []
-        for holder in self.holders.values():
-            for name, amount in holder.resources.items():
-                used[name] = used.get(name, 0) + amount
-            if holder.drawn_from:
-                drawers.append(holder)
-                continue
-            for part in holder.slices:
-                if holder.egpu:
-                    self.egpu_room[holder.id, part.uuid] = part.vram_mib, part.compute_milli
-                if part.uuid in vram:
-                    vram_taken, compute_taken = self.footprint(holder, part)
-                    vram[part.uuid] -= vram_taken
-                    compute[part.uuid] -= compute_taken
-            if holder.grant_unreadable:
-                other_owner = f"the grant of pod {holder.namespace}/{holder.name} cannot be read"
-        for holder in drawers:
-            self._draw(holder, vram, compute)
-        if resource := plugin_resource(used):
-            other_owner = f"a pod holds a card as {resource}"
-        self.used = used
-        self.free_vram = list(vram.values())
-        self.free_compute = list(compute.values())
-        self.other_owner = (self.machine.other_owner if self.machine else "") or other_owner
-
-    def own_slices(self, holder: Holder) -> Sequence[Slice]:
-        """What the holder takes from the cards themselves, and not from an EGPU."""
-        return self.overdrawn.get(holder.id, holder.slices)
-
-    def footprint(self, holder: Holder, part: Slice) -> tuple[int, int]:
-        """The memory and compute that a slice takes of its card's room."""
-        if part.compute_milli == WHOLE_CARD:
-            for card in self.machine.cards if self.machine else ():
-                if card.uuid == part.uuid:
-                    return footprint(Need(part.vram_mib, WHOLE_CARD), card.kind, holder.exclusive)
-        return part.vram_mib, part.compute_milli
-
-    def _draw(self, holder: Holder, vram: dict[str, int], compute: dict[str, int]) -> None:
-        """What its EGPU does not cover, as when that has been deleted, comes from the card."""
-        overdrawn = self.overdrawn[holder.id] = []
-        for part in holder.slices:
-            key = holder.drawn_from, part.uuid
-            vram_left, compute_left = self.egpu_room.get(key, (0, 0))
-            vram_left, compute_left = vram_left - part.vram_mib, compute_left - part.compute_milli
-            self.egpu_room[key] = max(vram_left, 0), max(compute_left, 0)
-            if min(vram_left, compute_left) < 0:
-                overdrawn.append(Slice(part.uuid, max(-vram_left, 0), max(-compute_left, 0)))
-        for part in overdrawn:
-            if part.uuid in vram:
-                vram_taken, compute_taken = self.footprint(holder, part)
-                vram[part.uuid] -= vram_taken
-                compute[part.uuid] -= compute_taken
 
 
 class Index(Protocol):

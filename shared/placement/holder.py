@@ -10,6 +10,7 @@ from gpuweave.shared.api.egpu import Egpu
 from gpuweave.shared.api.gang import GangKey, gang_of
 from gpuweave.shared.api.gpu_messages import HolderKind
 from gpuweave.shared.api.grant import Slice, decode_grant
+from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import WHOLE_CARD, Requests, decode_requests
 from gpuweave.shared.placement.machine import CLAIM_SLOTS
@@ -73,6 +74,11 @@ class Holder(Struct, frozen=True, gc=False):
     """Part of its node, as a DaemonSet's pod is: it never ends, and would come straight back."""
     reserved: bool = False
     """Not a grant, but room kept for a pod that still waits."""
+
+    @property
+    def metadata(self) -> ObjectMeta:
+        """Enough to name its pod."""
+        return ObjectMeta(name=self.name, namespace=self.namespace, uid=self.id)
 
     @property
     def has_grant(self) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.policies import DEFAULT_POLICY, POLICIES
 
 

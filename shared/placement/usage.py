@@ -6,8 +6,9 @@ from gpuweave.shared.api.gpu_messages import Capacity, Grant, HolderKind, Usage
 from gpuweave.shared.api.meta import timestamp
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.allowance import amounts_held
-from gpuweave.shared.placement.fleet import Fleet, NodeState
+from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.quota import ONE_GPU, Amounts
 
 

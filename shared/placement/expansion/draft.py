@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from gpuweave.shared.placement.decide import has_room
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.expansion.offers import Offer
-from gpuweave.shared.placement.fleet import Fleet, NodeState
+from gpuweave.shared.placement.fleet import Fleet
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.best_fit import BestFit
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.plan import Member, holder_for

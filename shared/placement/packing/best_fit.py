@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.groups import Groups
 from gpuweave.shared.placement.packing.policy import cheapest_cards
 from gpuweave.shared.placement.packing.room import FREE_CARDS, PARTS, SPARE, card_rooms, room_after

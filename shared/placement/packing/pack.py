@@ -12,7 +12,8 @@ import numpy as np
 
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.card_harm import CardHarm
 from gpuweave.shared.placement.packing.groups import Groups
 from gpuweave.shared.placement.packing.mix import Mix

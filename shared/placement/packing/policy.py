@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
+from gpuweave.shared.placement.node_state import NodeState
 
 
 class Policy(Protocol):

@@ -7,9 +7,10 @@ import numpy as np
 
 from gpuweave.shared.api.request import WHOLE_CARD, GpuRequest
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints
 from gpuweave.shared.placement.machine import CardKind
 from gpuweave.shared.placement.needs import room_on
+from gpuweave.shared.placement.node_state import NodeState
 
 HOST_RESOURCES = ("cpu", "memory", "pods")
 TOO_LARGE = WHOLE_CARD + 1

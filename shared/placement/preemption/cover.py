@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.needs import may_use, room_on
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.preemption.options import NOBODY, Offer, Option
 
 # The search is exact until it has taken this many steps, and then keeps its best.

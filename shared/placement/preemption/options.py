@@ -8,10 +8,11 @@ import numpy as np
 
 from gpuweave.shared.api.gang import GangKey
 from gpuweave.shared.api.selectors import Selector, selects
-from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask
 from gpuweave.shared.placement.gangs import gang_state
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 
 NOBODY = 1 << 40
 

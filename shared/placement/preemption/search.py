@@ -9,8 +9,9 @@ from gpuweave.shared.placement.blockers import hopeful_nodes
 from gpuweave.shared.placement.cards import needs_by_kind
 from gpuweave.shared.placement.decide import fitting_nodes
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats
 from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.preemption.cover import Cost, cheapest_cover, cost_of, spend, within
 from gpuweave.shared.placement.preemption.options import NOBODY, Clearing, Offer, Option
 from gpuweave.shared.placement.rules.registry import RELATION_RULES, checks

@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 
 
 class Shortfall(NamedTuple):

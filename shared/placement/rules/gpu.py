@@ -15,9 +15,10 @@ from gpuweave.shared.placement.cards import (
     usable,
 )
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask
 from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.needs import Need, may_use, room_on, wants_model
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 

@@ -12,9 +12,10 @@ from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.api.request import Requests
 from gpuweave.shared.placement.cards import cards_with_room, enough_of_one_model
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Mask
 from gpuweave.shared.placement.machine import CardKind, Machine
 from gpuweave.shared.placement.needs import may_use, names_cards, room_on
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 # The search is complete long before this, except on contrived requests.

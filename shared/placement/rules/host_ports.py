@@ -7,10 +7,11 @@ import numpy as np
 
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Mask
 from gpuweave.shared.placement.holder import Holder, HostPort
 from gpuweave.shared.placement.indexes.table import Table
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 _EVERY_ADDRESS = "0.0.0.0"

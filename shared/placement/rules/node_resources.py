@@ -8,8 +8,9 @@ import numpy as np
 from gpuweave.shared.api.quantity import MIB
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints, Mask
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 
 _NAMED = {

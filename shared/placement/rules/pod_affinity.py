@@ -8,10 +8,11 @@ import numpy as np
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.api.selectors import selects
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Mask
 from gpuweave.shared.placement.indexes.domains import domains
 from gpuweave.shared.placement.indexes.pods import Pods
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.relations import Term
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 

@@ -12,8 +12,9 @@ import numpy as np
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.cards import card_choices
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints
 from gpuweave.shared.placement.holder import Holder
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Score
 
 ENOUGH_CARDS = 8

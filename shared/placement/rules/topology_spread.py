@@ -9,10 +9,11 @@ import numpy as np
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.api.selectors import selects
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Floats, Ints, Mask
 from gpuweave.shared.placement.indexes.domains import Domains, domains
 from gpuweave.shared.placement.indexes.pods import Pods
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.relations import Spread
 from gpuweave.shared.placement.rules import node_selection, taints
 from gpuweave.shared.placement.rules.check import Check, Score, Shortfall

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuweave.shared.placement.demand import Demand
-from gpuweave.shared.placement.fleet import Fleet, Mask, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Mask
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Check, Shortfall
 from gpuweave.shared.placement.volumes.claims import (
     affinity_shortfalls,

@@ -16,7 +16,8 @@ from gpuweave.shared.api.storage import (
     Volume,
     VolumeClaim,
 )
-from gpuweave.shared.placement.fleet import Fleet, Ints, NodeState
+from gpuweave.shared.placement.fleet import Fleet, Ints
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.volumes.groups import Groups
 from gpuweave.shared.placement.volumes.in_tree import Handle, driver_of, handle_of
 from gpuweave.shared.placement.volumes.needs import PodVolumes

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.api.storage import VolumeClaim
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Shortfall
 from gpuweave.shared.placement.volumes.claims import barred
 from gpuweave.shared.placement.volumes.drivers import Drivers, handles_of

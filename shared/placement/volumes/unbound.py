@@ -8,8 +8,9 @@ import numpy as np
 from gpuweave.shared.api.quantity import MIB
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.api.storage import NO_PROVISIONER, Volume, VolumeClaim
-from gpuweave.shared.placement.fleet import Ints, Mask, NodeState
+from gpuweave.shared.placement.fleet import Ints, Mask
 from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.rules.check import Shortfall
 from gpuweave.shared.placement.volumes.claims import barred
 from gpuweave.shared.placement.volumes.index import VolumeIndex

@@ -51,11 +51,7 @@ async def add_claims(fleet: Fleet) -> None:
 
 async def _list_claims(fleet: Fleet) -> None:
     async with await connect_bus() as bus:
-        cursor = ""
-        while True:
-            page = await bus.call(LIST, ListRequest(kind="claim", cursor=cursor), timeout=3)
+        async for page in bus.pages(LIST, ListRequest(kind="claim"), timeout=3):
             for item in page.items:
                 claim = Claim(datetime.fromisoformat(item.expires_at or "").timestamp(), "")
                 fleet.add(claim_holder(item.namespace, item.name, item.node, item.gpus, claim))
-            if not (cursor := page.next):
-                return

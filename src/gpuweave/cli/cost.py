@@ -51,14 +51,9 @@ def cost(
 
 
 async def _read(request: CostRequest) -> tuple[str, list[CostRow]]:
-    rows: list[CostRow] = []
     async with await connect_bus() as bus:
-        while True:
-            page = await bus.call(COST, request)
-            rows += page.items
-            if not page.next:
-                return page.since, rows
-            request = CostRequest(request.limit, page.next, request.by, request.namespace)
+        pages = [page async for page in bus.pages(COST, request)]
+    return pages[-1].since, [row for page in pages for row in page.items]
 
 
 def _cells(row: CostRow) -> list[str]:

@@ -116,11 +116,10 @@ async def _ask(namespace: str, name: str, limit: int, context: str | None) -> Ex
 async def _ask_allocator(namespace: str, name: str, every_node: bool) -> ExplainReply:
     request = ExplainRequest(namespace=namespace, pod=name, limit=200 if every_node else _SHOWN)
     async with await connect_bus() as bus:
-        reply = await bus.call(EXPLAIN, request, timeout=3)
-        while every_node and reply.next:
-            page = await bus.call(EXPLAIN, replace(request, cursor=reply.next), timeout=3)
-            reply = replace(reply, nodes=reply.nodes + page.nodes, next=page.next)
-    return reply
+        if not every_node:
+            return await bus.call(EXPLAIN, request, timeout=3)
+        pages = [page async for page in bus.pages(EXPLAIN, request, timeout=3)]
+    return replace(pages[0], nodes=[node for page in pages for node in page.nodes], next="")
 
 
 def render(title: str, reply: ExplainReply) -> str:

@@ -224,30 +224,22 @@ class _Handover:
 
     async def _is_closed(self, bus: Bus) -> bool:
         """Its cache may lag behind the label. Once it has caught up, holders can only leave."""
-        cursor = ""
-        while not self._allocator_knows:
-            asked = messages.ExplainRequest(_PAGE, cursor, request=messages.Wanted(share=1))
-            page = await bus.call(messages.EXPLAIN, asked)
+        if not self._allocator_knows:
+            asked = messages.ExplainRequest(_PAGE, request=messages.Wanted(share=1))
             self._allocator_knows = any(
-                miss.message == RELEASED or miss.cause is Cause.NO_CARDS
-                for verdict in page.nodes
-                if verdict.node == self.name
-                for miss in verdict.misses
+                [
+                    miss.message == RELEASED or miss.cause is Cause.NO_CARDS
+                    async for page in bus.pages(messages.EXPLAIN, asked)
+                    for verdict in page.nodes
+                    if verdict.node == self.name
+                    for miss in verdict.misses
+                ]
             )
-            if not (cursor := page.next):
-                break
         return self._allocator_knows
 
     async def _grants(self, bus: Bus) -> set[str]:
-        grants: set[str] = set()
-        cursor = ""
-        while True:
-            page = await bus.call(
-                messages.LIST, messages.ListRequest(cursor=cursor, node=self.name)
-            )
-            grants |= {f"{item.kind} {item.namespace}/{item.name}" for item in page.items}
-            if not (cursor := page.next):
-                return grants
+        pages = bus.pages(messages.LIST, messages.ListRequest(node=self.name))
+        return {f"{i.kind} {i.namespace}/{i.name}" async for page in pages for i in page.items}
 
     async def _stored_holders(self) -> set[str]:
         pods = map(bound_holder, await self._pods())

@@ -9,8 +9,8 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.bus import Answer
 from gpuweave.shared.api.gpu_messages import HolderKind
 from gpuweave.shared.kube.cluster import Cluster
-from gpuweave.shared.placement.fleet import NodeState
 from gpuweave.shared.placement.machine import Card, Machine
+from gpuweave.shared.placement.node_state import NodeState
 
 _BAR_WIDTH = 10
 

@@ -2,25 +2,12 @@
 
 import os
 from importlib import import_module
-from typing import Literal
 
+from gpuweave.shared.api.names import ServiceName
 from gpuweave.shared.runner import run_service
 
 
-def serve(
-    service: Literal[
-        "webhook",
-        "gpu-allocator",
-        "pod-counter",
-        "port-allocator",
-        "dpu-selector",
-        "quota",
-        "controller",
-        "node-expander",
-        "node-agent",
-    ],
-    /,
-) -> int:
+def serve(service: ServiceName, /) -> int:
     """Run one service, with settings from GPUWEAVE_* variables.
 
     Parameters

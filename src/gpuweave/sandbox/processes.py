@@ -4,25 +4,16 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import yaml
 
 from gpuweave.sandbox.folder import Folder, Manifest, Process, write_private
 from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import Programs
+from gpuweave.shared.api.names import ServiceName
 
-SERVICES = (
-    "webhook",
-    "gpu-allocator",
-    "pod-counter",
-    "port-allocator",
-    "dpu-selector",
-    "quota",
-    "controller",
-    "node-agent",
-    "node-expander",
-)
+SERVICES: tuple[str, ...] = get_args(ServiceName)
 SERVERS = ("etcd", "kube-apiserver", "nats")
 LEFT_OUT_WHEN_BARE = ("kube-controller-manager", "kube-scheduler", "kubelet")
 

@@ -109,6 +109,9 @@ async def test_the_kubelet_serves_a_hand_made_node(box):
     create_pod("third")
     wait_for(box, "pod/third", "phase", "Running")
     assert kubectl(box, "get pod first -o jsonpath={.status.phase}") == "Succeeded"
+    addresses = kubectl(box, "get pod first third -o jsonpath={.items[*].status.podIP}").split()
+    assert len(set(addresses)) == 2
+    assert all(address.startswith("127.") for address in addresses)
     kubectl(box, "delete pod first a-second third --timeout=20s")
 
 

@@ -109,7 +109,7 @@ class Kubelet:
                 return
             admitted[key] = needs
         now = self._started_at[key] = time.time()
-        await self._set_status(pod, running_status(pod.spec, timestamp(now)))
+        await self._set_status(pod, running_status(pod, timestamp(now)))
 
     async def _end_when_due(self, pod: RunnablePod, start_time: str) -> None:
         key, now = pod.metadata.key, time.time()

@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Address
 from typing import Any, NamedTuple
 
 from gpuweave.shared.api.pod import Container, Pod, PodSpec, PodStatus
@@ -14,6 +15,7 @@ _SHELLS = ("sh", "bash", "ash", "dash")
 _SLEEP = re.compile(r"sleep (\d{1,9}(?:\.\d*)?|\.\d+)([smhd]?)", re.ASCII)
 _EXIT = re.compile(r"exit(?: (\d{1,3}))?", re.ASCII)
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_FIRST_ADDRESS, _ADDRESSES = IPv4Address("127.1.0.0"), 254 * 2**16 - 1
 
 
 class RunnableContainer(Container, frozen=True):
@@ -112,12 +114,17 @@ def rejection(
     return None
 
 
-def running_status(spec: RunnableSpec, now: str) -> Status:
+def running_status(pod: RunnablePod, now: str) -> Status:
+    spec = pod.spec
+    # No two objects share a version, so addresses differ with no record of those in use.
+    address = str(_FIRST_ADDRESS + int(pod.metadata.resource_version) % _ADDRESSES)
     running = {"running": {"startedAt": now}}
     steps = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
     return {
         "phase": "Running",
         "startTime": now,
+        "podIP": address,
+        "podIPs": [{"ip": address}],
         "conditions": [_condition(step, "True", now) for step in steps],
         "containerStatuses": [_container(c, running) for c in spec.containers],
         "initContainerStatuses": [

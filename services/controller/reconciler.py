@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from gpuweave.shared.api.meta import Kind, KubeObject, ObjectMeta
 from gpuweave.shared.backoff import Backoff
-from gpuweave.shared.kube.client import Conflict, Kube, KubeError, NotFound, Query
+from gpuweave.shared.kube.client import Conflict, Kube, KubeError, KubeUnreachable, NotFound, Query
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.kube.lease import Leadership
 
@@ -16,9 +16,11 @@ T = TypeVar("T", bound=KubeObject)
 
 log = logging.getLogger(__name__)
 
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 10.0
+
 
 class Reconciler(Generic[T]):
-    """Looks at each changed object once, as it is by then. One that fails goes to the back.
+    """Looks at each changed object once, as it is by then. One that is refused waits alone.
 
     `listeners` hear of each change as an informer's handler does, and may requeue elsewhere.
     """
@@ -36,6 +38,7 @@ class Reconciler(Generic[T]):
         self._reconcile = reconcile
         self._due: dict[str, None] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._retry_seconds: dict[str, float] = {}
         self._woken = asyncio.Event()
 
     def requeue(self, key: str, after: float = 0) -> None:
@@ -63,11 +66,20 @@ class Reconciler(Generic[T]):
                     continue
                 try:
                     await self._reconcile(item)
+                    self._retry_seconds.pop(key, None)
                     backoff.reset()
                 except KubeError as error:
                     log.warning("cannot reconcile %s, retrying: %s", key, error)
-                    self.requeue(key)
-                    await backoff.wait()
+                    if isinstance(error, KubeUnreachable):
+                        self.requeue(key)
+                        await backoff.wait()
+                    elif key in self.informer.objects:
+                        self._retry_later(key)
+
+    def _retry_later(self, key: str) -> None:
+        seconds = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)
+        self._retry_seconds[key] = min(2 * seconds, _LONGEST_RETRY_SECONDS)
+        self.requeue(key, seconds)
 
     def _ring(self, key: str) -> None:
         del self._timers[key]
@@ -78,6 +90,7 @@ class Reconciler(Generic[T]):
             self.requeue(new.metadata.key)
         elif old is not None:
             self._due.pop(old.metadata.key, None)
+            self._retry_seconds.pop(old.metadata.key, None)
         for listener in self.listeners:
             listener(old, new)
 

@@ -5,7 +5,7 @@ Accounts are spread over pages of a bounded size, each of which fits one stored 
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from gpuweave.shared.api.cost import Dimension
 OTHERS = "(others)"
 PAGES, PAGE_SIZE = 20, 400
 _LONGEST_NAME = 300
+# A bind's time is in whole seconds, and a leader takes up to another to count it.
+_UNSEEN_SECONDS = 2
 
 Page = tuple[Dimension, int]
 
@@ -45,11 +47,21 @@ class Balance(NamedTuple):
         return self._replace(spent=spent, at=max(now, self.at))
 
 
+class Charge(NamedTuple):
+    payers: tuple[Payer, ...]
+    rate: Measures
+    bound_at: float | None
+
+
 @dataclass(eq=False)
 class _Account:
     balance: Balance
     rates: dict[str, Measures] = field(default_factory=dict)
     """By node."""
+
+    def add(self, other: Balance, now: float) -> None:
+        spent = total([self.balance.spent, other.at_time(now).spent])
+        self.balance = self.balance._replace(spent=spent)
 
 
 def payers_of(holding: Holding, pool: str) -> tuple[Payer, ...]:
@@ -89,19 +101,31 @@ class Accounts:
             account.balance = account.balance.at_time(now)._replace(rate=rate, at=now)
             self._changed_pages.add(account.balance.payer.page)
 
-    def restore(self, stored: Iterable[Balance], now: float) -> None:
-        """Adds an earlier leader's balances. Call it once the present rates are charged.
+    def restore(self, stored: Collection[Balance], present: Iterable[Charge], now: float) -> None:
+        """Adds an earlier leader's balances. Call it once the `present` rates are charged.
 
-        Nobody saw the time in between, so it is charged at the lower of the two rates.
+        Nobody saw the time in between. What was bound before it pays no more than its account did
+        then, and what was bound since pays from its bind.
         """
+        last_store = max((balance.at for balance in stored), default=now)
+        running = {balance.payer for balance in stored if any(balance.rate)}
+        throughout: dict[_Account, list[Measures]] = defaultdict(list)
+        for payers, rate, bound_at in present:
+            if bound_at is None:
+                # A claim has a workload of its own, whose account shows whether it was there.
+                bound_at = 0 if running.issuperset(payers) else now
+            for payer in payers:
+                account = self._account(payer, now)
+                if bound_at < last_store - _UNSEEN_SECONDS:
+                    throughout[account].append(rate)
+                else:
+                    account.add(Balance(payer, Measures(), rate, max(bound_at, last_store)), now)
         for balance in stored:
             account = self._account(balance.payer, now)
-            own = account.balance.at_time(now)
-            bridged = balance._replace(rate=Measures(*map(min, balance.rate, own.rate)))
-            account.balance = own._replace(
-                spent=total([own.spent, bridged.at_time(now).spent]),
-                at=own.at if account.rates else balance.at,
-            )
+            rate = Measures(*map(min, balance.rate, total(throughout[account])))
+            account.add(balance._replace(rate=rate), now)
+            if not account.rates:
+                account.balance = account.balance._replace(at=balance.at)
 
     def balances(self, page: Page, now: float) -> list[Balance]:
         return [account.balance.at_time(now) for account in self._pages[page].values()]

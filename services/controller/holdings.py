@@ -1,5 +1,6 @@
 """Who holds part of a card, and to whom that is charged."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -7,11 +8,10 @@ from gpuweave.shared.api import names
 from gpuweave.shared.api.egpu import Egpu
 from gpuweave.shared.api.gpu_messages import Grant, HolderKind
 from gpuweave.shared.api.grant import Slice, decode_grant
-from gpuweave.shared.api.meta import KubeObject, ObjectMeta, Record
+from gpuweave.shared.api.meta import Condition, KubeObject, ObjectMeta, Record
 from gpuweave.shared.api.request import decode_requests
-from gpuweave.shared.requests.keys import QOS
+from gpuweave.shared.requests.keys import QOS, spell_own
 
-_QOS_KEYS = (f"{names.PREFIX}{QOS}", f"tensor-fusion.ai/{QOS}")
 _LONGEST_CRON_RUN_MINUTES = 30 * 24 * 60
 
 HoldingKey = tuple[HolderKind, str, str]
@@ -21,8 +21,13 @@ class _Placement(Record, frozen=True):
     node_name: str = ""
 
 
+class _Status(Record, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
 class BoundPod(KubeObject, frozen=True):
     spec: _Placement = _Placement()
+    status: _Status = _Status()
 
 
 class Holding(NamedTuple):
@@ -35,6 +40,8 @@ class Holding(NamedTuple):
     qos: str = ""
     egpu: str = ""
     """The EGPU from which a pod draws."""
+    bound_at: float | None = None
+    """In seconds since 1970. A claim does not tell."""
 
     @property
     def key(self) -> HoldingKey:
@@ -50,16 +57,23 @@ def pod_holding(pod: BoundPod | None) -> Holding | None:
         egpu = decode_requests(annotations[names.REQUEST])[0].egpu
     except (KeyError, ValueError):
         return None
-    qos = next((annotations[key] for key in _QOS_KEYS if key in annotations), "").strip().lower()
+    # Admission records the level here, whatever the dialect, and it cannot be edited.
+    qos = annotations.get(spell_own(QOS), "").strip().lower()
+    bound_at = _true_since(pod.status.conditions, "PodScheduled")
     node, workload = pod.spec.node_name, workload_of(metadata)
-    return Holding("pod", metadata.namespace, metadata.name, node, slices, workload, qos, egpu)
+    return Holding(
+        "pod", metadata.namespace, metadata.name, node, slices, workload, qos, egpu, bound_at
+    )
 
 
 def egpu_holding(egpu: Egpu | None) -> Holding | None:
     if not (egpu and egpu.status and egpu.status.gpus):
         return None
     namespace, name = egpu.metadata.namespace, egpu.metadata.name
-    return Holding("egpu", namespace, name, egpu.spec.node_name, egpu.status.gpus, f"EGPU/{name}")
+    node, bound_at = egpu.spec.node_name, _true_since(egpu.status.conditions, "Ready")
+    return Holding(
+        "egpu", namespace, name, node, egpu.status.gpus, f"EGPU/{name}", bound_at=bound_at
+    )
 
 
 def claim_holding(grant: Grant) -> Holding:
@@ -78,6 +92,11 @@ def workload_of(pod: ObjectMeta) -> str:
     if owner.kind == "Job" and _is_scheduled_minute(suffix, pod.creation_timestamp):
         return f"CronJob/{parent}"
     return f"{owner.kind}/{owner.name}"
+
+
+def _true_since(conditions: Iterable[Condition], type_: str) -> float | None:
+    times = (c.last_transition_time for c in conditions if (c.type, c.status) == (type_, "True"))
+    return datetime.fromisoformat(time).timestamp() if (time := next(times, None)) else None
 
 
 def _is_scheduled_minute(suffix: str, created: str | None) -> bool:

@@ -8,8 +8,8 @@ from functools import partial
 
 import msgspec
 
-from gpuweave.services.controller.accounts import Accounts, Balance, Page, Payer, payers_of
-from gpuweave.services.controller.prices import Measures, hourly
+from gpuweave.services.controller.accounts import Accounts, Balance, Charge, Page, payers_of
+from gpuweave.services.controller.prices import hourly
 from gpuweave.services.controller.view import FleetView
 from gpuweave.shared.api.cost import CostReply, CostRequest, CostRow, Rates, Spent
 from gpuweave.shared.api.meta import timestamp
@@ -57,7 +57,9 @@ class Meter:
         stored = await self.keys.load(_StoredPage, _FORMAT_VERSION, lambda record: record.page)
         self._charge()
         self._since = min((record.since for record in stored), default=self._since)
-        self.accounts.restore((b for record in stored for b in record.balances), time.time())
+        balances = [balance for record in stored for balance in record.balances]
+        present = (charge for node in self._view.machines for charge in self._charges(node))
+        self.accounts.restore(balances, present, time.time())
         self._is_loaded = True
         # Rewriting every key makes an earlier leader's next write fail.
         for record in stored:
@@ -89,15 +91,19 @@ class Meter:
         return CostReply(timestamp(self._since), [_row(balance) for balance in page], cursor)
 
     def _charge(self) -> None:
-        self.accounts.charge({node: self._charges(node) for node in self._stale}, time.time())
+        rates = {
+            node: [(payer, each.rate) for each in self._charges(node) for payer in each.payers]
+            for node in self._stale
+        }
+        self.accounts.charge(rates, time.time())
         self._stale.clear()
 
-    def _charges(self, node: str) -> Iterator[tuple[Payer, Measures]]:
+    def _charges(self, node: str) -> Iterator[Charge]:
         for holding, use in self._view.uses(node):
             name = self._view.machines[node].pool
             pool = self._pools.get(name)
             rate = hourly(use, pool.spec.pricing if pool else None, holding.qos)
-            yield from ((payer, rate) for payer in payers_of(holding, name))
+            yield Charge(payers_of(holding, name), rate, holding.bound_at)
 
     def _store(self) -> None:
         for page in self.accounts.take_changed_pages():

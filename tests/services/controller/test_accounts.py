@@ -1,7 +1,15 @@
 import msgspec
 import pytest
 
-from gpuweave.services.controller.accounts import OTHERS, PAGE_SIZE, PAGES, Accounts, Payer, total
+from gpuweave.services.controller.accounts import (
+    OTHERS,
+    PAGE_SIZE,
+    PAGES,
+    Accounts,
+    Charge,
+    Payer,
+    total,
+)
 from gpuweave.services.controller.accounts import payers_of as payers
 from gpuweave.services.controller.holdings import Holding
 from gpuweave.services.controller.prices import Measures
@@ -39,8 +47,36 @@ def test_the_time_between_leaders_is_charged_at_the_lower_rate(rate_after, expec
     old, new = Accounts(), Accounts()
     old.charge({"a": [(TEAM, Measures(4))]}, 0)
     new.charge({"a": [(TEAM, Measures(rate_after))] if rate_after else []}, 2 * HOUR)
-    new.restore(old.balances(TEAM.page, HOUR), 2 * HOUR)
+    new.restore(old.balances(TEAM.page, HOUR), [Charge((TEAM,), Measures(rate_after), 0)], 2 * HOUR)
     assert spent(new, 3 * HOUR) == {"team": expected + rate_after}
+
+
+@pytest.mark.parametrize(
+    ("name", "bound_at", "team", "own"),
+    [
+        pytest.param("b", 3 * HOUR, 0, 0, id="bound at its end"),
+        pytest.param("b", 2 * HOUR, 4, 4, id="bound halfway"),
+        pytest.param("b", HOUR - 1, 8, 8, id="bound too late to be stored"),
+        pytest.param("a", None, 8, 12, id="a known claim"),
+        pytest.param("b", None, 0, 0, id="a new claim"),
+    ],
+)
+def test_the_time_between_leaders_is_charged_only_from_the_bind(name, bound_at, team, own):
+    old, new, rate = Accounts(), Accounts(), Measures(4)
+    before, after = ((TEAM, Payer("workload", each, "team")) for each in ("a", name))
+    old.charge({"node": [(payer, rate) for payer in before]}, 0)
+    new.charge({"node": [(payer, rate) for payer in after]}, 3 * HOUR)
+    stored = [*old.all_by("namespace", HOUR), *old.all_by("workload", HOUR)]
+    new.restore(stored, [Charge(after, rate, bound_at)], 3 * HOUR)
+    assert spent(new, 3 * HOUR) == {"team": 4 + team}
+    assert spent(new, 3 * HOUR, "workload")[name] == own
+
+
+def test_counting_starts_afresh_when_nothing_was_stored():
+    accounts = Accounts()
+    accounts.charge({"a": [(TEAM, Measures(1))]}, HOUR)
+    accounts.restore([], [Charge((TEAM,), Measures(1), 0)], HOUR)
+    assert spent(accounts, HOUR) == {"team": 0}
 
 
 def test_nothing_is_stored_while_nothing_is_held():

@@ -5,12 +5,14 @@ import msgspec
 import pytest
 
 from gpuweave.services.controller.card_status import gpu_name
-from gpuweave.services.controller.holdings import Holding, workload_of
+from gpuweave.services.controller.holdings import BoundPod, Holding, pod_holding, workload_of
 from gpuweave.services.controller.prices import hourly
 from gpuweave.services.controller.view import FleetView, Use
+from gpuweave.shared.api import names
 from gpuweave.shared.api.cost import Pricing
-from gpuweave.shared.api.grant import Slice
+from gpuweave.shared.api.grant import Slice, encode_grant
 from gpuweave.shared.api.meta import ObjectMeta, OwnerReference
+from gpuweave.shared.api.request import GpuRequest, encode_request
 from gpuweave.shared.placement.machine import Card
 from tests.support.builders import T4, machine
 
@@ -43,6 +45,19 @@ def test_a_level_replaces_only_the_prices_that_it_names(qos, cost):
     levels = {"low": {"perCardHour": 0}, "high": {"perTflopsHour": "0.1"}}
     pricing = msgspec.convert({"perCardHour": 2, "perGiBHour": "0.5", "qos": levels}, Pricing)
     assert hourly(Use(0.5, 8192, 10), pricing, qos).cost == cost
+
+
+@pytest.mark.parametrize(("key", "qos"), [("gpuweave.io/qos", "low"), ("tensor-fusion.ai/qos", "")])
+def test_a_pod_pays_at_its_recorded_level_from_its_bind(key, qos):
+    annotations = {
+        key: "low",
+        names.ALLOCATION: encode_grant((Slice("GPU-n1-0", 1024, 0),)),
+        names.REQUEST: encode_request(GpuRequest(vram_mib=1024)),
+    }
+    bind = {"type": "PodScheduled", "status": "True", "lastTransitionTime": CREATED}
+    pod = {"metadata": {"annotations": annotations}, "status": {"conditions": [bind]}}
+    holding = pod_holding(msgspec.convert(pod, BoundPod))
+    assert (holding.qos, holding.bound_at) == (qos, MINUTE * 60 + 30)
 
 
 def test_a_pod_in_an_egpu_counts_only_once_the_egpu_is_gone():

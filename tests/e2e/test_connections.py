@@ -1,14 +1,17 @@
 """Clients, from admission to the address of a worker."""
 
+import time
 from collections import Counter
 
 import pytest
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.meta import timestamp
 from gpuweave.shared.api.pool import GPU_POOLS
 from gpuweave.shared.api.request import GpuRequest, decode_requests
 from gpuweave.shared.api.workload import CONNECTIONS
 from tests.services.webhook.manifests import VOID, asking, manifest, resource
+from tests.support.builders import machine
 from tests.support.workloads import name_of, own_team
 from tests.support.world import NOW, eventually
 
@@ -83,6 +86,31 @@ async def test_clients_spread_evenly_and_only_those_of_a_failed_worker_move(team
     after = await eventually(moved)
     assert list(Counter(after.values()).values()) == [3, 3]
     assert all(after[name] == before[name] for name in clients if before[name] != lost)
+
+
+async def test_clients_that_come_before_their_workers_spread_too(world, team):
+    await world.add_nodes(machine())
+    await team.add(2)
+    for name in ("a", "b"):
+        await team.pods.create(manifest(CLIENT, name=name))
+        await team.connection(name, "NoReadyWorker")
+
+    async def bound():
+        workers = await team.workers(2)
+        return all(worker["spec"].get("nodeName") for worker in workers) and workers
+
+    async def reasons():
+        items = (await team.kube.get(CONNECTIONS.path(team.namespace), dict))["items"]
+        found = {item["status"]["conditions"][0]["reason"] for item in items}
+        return found == {"Connected", "WorkersStarting"}
+
+    first, second = await eventually(bound)
+    await team.workload("Scaling", replicas=2)
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp(time.time())}
+    await team.set_status(first, phase="Running", podIP="10.0.1.1", conditions=[ready])
+    await eventually(reasons)
+    await team.set_ready(second)
+    assert (await team.connection("a"))["worker"] != (await team.connection("b"))["worker"]
 
 
 async def test_a_dedicated_worker_is_replaced_and_goes_with_its_client(team):

@@ -1,12 +1,15 @@
 """GPUWorkloads: scaling, replacement and rollouts."""
 
+import json
 import time
 from datetime import datetime
 
+import msgspec
 import pytest
 
 from gpuweave.shared.api.workload import WORKLOADS
 from gpuweave.shared.kube.client import KubeRefusal
+from tests.services.webhook.manifests import resource
 from tests.support.builders import machine
 from tests.support.workloads import is_ready, name_of, own_team, template
 from tests.support.world import NOW, eventually
@@ -86,6 +89,40 @@ async def test_a_refused_worker_shows_in_the_conditions_until_mended(team, pod, 
     assert message in (await team.workload("WorkerRefused", replicas=0))["message"]
     await team.edit(template=template())
     await team.workload("Unschedulable", replicas=2, setback=None)
+
+
+@pytest.mark.parametrize("depth", [3000, 9000])
+async def test_a_deeply_nested_template_harms_nothing_else(team, depth):
+    deep = resource("GPUWorkload", "deep", {"template": {"spec": {"nested": "HERE"}}})
+    body = json.dumps(deep).replace('"HERE"', '{"a":' * depth + "1" + "}" * depth)
+    path = WORKLOADS.path(team.namespace)
+    await team.kube.create(path, msgspec.Raw(body))
+
+    async def is_refused():
+        return b"WorkerRefused" in await team.kube.call("GET", f"{path}/deep")
+
+    await eventually(is_refused)
+    await team.add(1)
+    await team.workload("Unschedulable", replicas=1)
+
+
+async def test_a_new_gang_replaces_the_old_one_whole(world, team):
+    def gang(name):
+        pod = template()
+        pod["metadata"]["annotations"] |= {"gpuweave.io/gang": name, "gpuweave.io/gang-size": "4"}
+        return pod
+
+    async def bound(count):
+        workers = await team.workers(count)
+        return all(worker["spec"].get("nodeName") for worker in workers) and workers
+
+    await world.add_nodes(machine(cards=4))
+    await team.add(4, gang("first"))
+    for worker in await eventually(lambda: bound(4)):
+        await team.set_ready(worker)
+    await team.workload("Ready")
+    await team.edit(template=gang("second"))
+    assert sum(map(is_ready, await eventually(lambda: bound(8)))) == 4
 
 
 async def test_none_starts_while_it_is_being_deleted(team):

@@ -1,5 +1,7 @@
 """Gives each GPUConnection a ready worker: one of its workload's, or one of its own."""
 
+import math
+import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from gpuweave.shared.kube.conditions import condition
 from gpuweave.shared.kube.status import replace_status
 
 KIND = "GPUConnection"
+_SPREAD_SECONDS = 30
 
 
 class _Link(NamedTuple):
@@ -52,6 +55,20 @@ def choose(
         ),
         default=None,
     )
+
+
+def wait_for_others(workers: Collection[Member], load: int, sharers: int, now: float) -> float:
+    """The seconds for which a ready worker with `load` clients takes no more.
+
+    Clients never move, so the first worker to be ready would otherwise keep them all.
+    """
+    coming = [worker for worker in workers if worker.live and worker.obstacle is None]
+    ready = [worker.ready_since for worker in coming if worker.ready]
+    if len(ready) in (0, len(coming)) or load < math.ceil(sharers / len(coming)):
+        return 0
+    # A node's clock may be ahead of ours.
+    age = abs(now - min(ready))
+    return max(0, _SPREAD_SECONDS - age)
 
 
 class Linker:
@@ -90,15 +107,26 @@ class Linker:
     def _shared(self, connection: GpuConnection) -> _Link:
         if (workload := self._workload(connection)) is None:
             return _no_workload(connection)
+        workers = self._roster.workers_of(workload.metadata)
+        present = connection.status.worker if connection.status else ""
         worker = choose(
-            self._roster.workers_of(workload.metadata),
-            connection.status.worker if connection.status else "",
+            workers,
+            present,
             Blueprint(workload.spec.template, workload.spec.port).revision,
             self._roster.clients,
         )
         if worker is None:
             message = f"the GPUWorkload {workload.metadata.name} has no ready worker"
             return _Link("NoReadyWorker", message)
+        if worker.metadata.name != present:
+            load = self._roster.clients[worker.metadata.key]
+            sharers = self._roster.sharers[workload.metadata.key]
+            if seconds := wait_for_others(workers, load, sharers, time.time()):
+                self.reconciler.requeue(connection.metadata.key, seconds)
+                message = (
+                    f"the ready workers have their share: others get {_SPREAD_SECONDS} s to start"
+                )
+                return _Link("WorkersStarting", message)
         return _connected(worker)
 
     async def _own(self, connection: GpuConnection) -> _Link | None:

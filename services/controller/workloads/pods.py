@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Container, Iterator
+from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import msgspec
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import Condition, KubeObject, ObjectMeta, OwnerReference, Record
+from gpuweave.shared.api.reasons import Reason
 from gpuweave.shared.api.workload import (
     CLIENT_REQUEST,
     DEFAULT_PORT,
@@ -54,6 +56,18 @@ class Member(KubeObject, frozen=True):
         """Why the scheduler cannot place it."""
         unplaced = self._condition("PodScheduled", "False")
         return (unplaced.message or unplaced.reason) if unplaced else None
+
+    @property
+    def waits_for_gang(self) -> bool:
+        unplaced = self._condition("PodScheduled", "False")
+        return unplaced is not None and unplaced.reason == Reason.GANG
+
+    @property
+    def ready_since(self) -> float:
+        """In seconds since 1970, or 0 if its status does not tell."""
+        ready = self._condition("Ready", "True")
+        time = ready.last_transition_time if ready else None
+        return datetime.fromisoformat(time).timestamp() if time else 0
 
     @property
     def revision(self) -> str:

@@ -1,10 +1,11 @@
 """Which workers to start and to stop. Pure."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gpuweave.services.controller.workloads.pods import Member
+from gpuweave.shared.api.gang import gang_of, stated_size
 from gpuweave.shared.api.workload import Setback
 
 _LONGEST_PAUSE_SECONDS = 120
@@ -37,14 +38,28 @@ def next_step(
     surplus = max(0, len(new) - replicas)
     stop, new = new[:surplus], new[surplus:]
 
-    batch = math.ceil(replicas / 4)
+    together = _must_start_together(new, old, replicas)
+    batch = max(math.ceil(replicas / 4), together)
     keep_ready = replicas
-    if any(worker.obstacle is not None for worker in new):
+    stuck = [worker for worker in new if worker.obstacle is not None]
+    # Fewer than a gang's size may be waiting only for the rest.
+    if len(stuck) >= together or not all(worker.waits_for_gang for worker in stuck):
         keep_ready = max(1, min(replicas, peak_ready) - batch)
     ready = sum(worker.ready for worker in new + old)
     going = sum(not worker.ready for worker in old) + max(0, ready - keep_ready)
     stop, old = stop + old[:going], old[going:]
     return Step(max(0, replicas - len(new) - max(0, len(old) - batch)), stop)
+
+
+def _must_start_together(new: Sequence[Member], old: Collection[Member], replicas: int) -> int:
+    """Workers join the gang of the old ones singly. A PodGroup is taken to hold them all."""
+    gang = gang_of(new[0].metadata) if new else None
+    if gang is None or any(gang_of(worker.metadata) == gang for worker in old):
+        return 1
+    try:
+        return stated_size(new[0].metadata) or replicas
+    except ValueError:
+        return 1
 
 
 def peak_ready(workers: Collection[Member], revision: str, before: int) -> int:

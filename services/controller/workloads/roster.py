@@ -12,6 +12,8 @@ class Roster:
     def __init__(self) -> None:
         self.clients: Counter[str] = Counter()
         """How many connections each worker has, by its key."""
+        self.sharers: Counter[str] = Counter()
+        """How many connections use each workload's shared workers, by its key."""
         self._workers: dict[str, dict[str, Member]] = {}
         self._linked: dict[str, str] = {}
         self._connections: dict[str, set[str]] = {}
@@ -37,9 +39,13 @@ class Roster:
             self._connections[workload].remove(old.metadata.key)
             if not self._connections[workload]:
                 del self._connections[workload]
+            self.sharers[workload] -= not old.spec.dedicated
+            if not self.sharers[workload]:
+                del self.sharers[workload]
             self.link(old.metadata, "")
         if new:
             self._connections.setdefault(_workload_key(new), set()).add(new.metadata.key)
+            self.sharers[_workload_key(new)] += not new.spec.dedicated
             self.link(new.metadata, new.status.worker if new.status else "")
 
     def link(self, connection: ObjectMeta, worker: str) -> None:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from gpuweave.services.controller.workloads.pods import Blueprint, Member, free_names
 from gpuweave.services.controller.workloads.rollout import next_step, peak_ready, set_back
+from gpuweave.shared.api.gang import GANG, GANG_SIZE
 from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.workload import REVISION_LABEL, PodTemplate
 
@@ -14,11 +15,13 @@ CONDITIONS = {
     "ready": [{"type": "Ready", "status": "True"}],
     "starting": [],
     "stuck": [{"type": "PodScheduled", "status": "False"}],
+    "gathering": [{"type": "PodScheduled", "status": "False", "reason": "WaitingForGang"}],
 }
 
 
-def worker(name, revision, state, ip="10.0.0.1"):
-    metadata = {"name": name, "labels": {REVISION_LABEL: revision}}
+def worker(name, revision, state, gang="", ip="10.0.0.1"):
+    annotations = {GANG: gang, GANG_SIZE: "4"} if gang else {}
+    metadata = {"name": name, "labels": {REVISION_LABEL: revision}, "annotations": annotations}
     status = {"podIP": ip, "conditions": CONDITIONS[state]}
     return msgspec.convert({"metadata": metadata, "status": status}, Member)
 
@@ -27,6 +30,7 @@ def crew(text):
     return [worker(str(i), *word.split("-")) for i, word in enumerate(text.split())]
 
 
+OLD_GANG = "old-ready-a " * 4
 CASES = {
     "from-nothing": ("", 3, 3, ""),
     "steady": ("new-ready new-ready", 2, 0, ""),
@@ -38,6 +42,11 @@ CASES = {
     "no-room": ("old-ready old-ready new-stuck", 2, 1, "0"),
     "never-the-last": ("old-ready new-stuck", 1, 0, ""),
     "a-broken-revision-goes-at-once": ("old-stuck old-starting", 2, 2, "0 1"),
+    "a-new-gang-starts-whole": (OLD_GANG + "new-gathering-b", 4, 3, ""),
+    "its-last-member-is-unseen": (OLD_GANG + "new-gathering-b " * 3 + "new-starting-b", 4, 0, ""),
+    "it-finds-no-room": (OLD_GANG + "new-gathering-b " * 4, 4, 0, "0 1 2"),
+    "it-stands-in": (OLD_GANG + "new-ready-b " * 4, 4, 0, "0 1 2 3"),
+    "the-same-gang-goes-by-degrees": (OLD_GANG + "new-stuck-a", 4, 1, "0"),
 }
 
 
@@ -104,4 +113,4 @@ def test_a_long_name_gives_a_valid_host_name():
 
 
 def test_an_ipv6_address_is_bracketed():
-    assert worker("w", "r", "ready", "fd00::1").address == "[fd00::1]:8000"
+    assert worker("w", "r", "ready", ip="fd00::1").address == "[fd00::1]:8000"

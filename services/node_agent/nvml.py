@@ -1,6 +1,7 @@
 """Reads the cards through NVML. Every call blocks, and a sick driver can block it for good."""
 
 import ctypes
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ from msgspec.structs import replace
 from gpuweave.services.node_agent.reading import Process, Reading
 from gpuweave.shared.api.gpu_node import CardSpec
 from gpuweave.shared.errors import GpuweaveError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Handle = Any
@@ -101,7 +104,7 @@ class Nvml:
                     continue
                 self._watch(handle, uuid)
                 card = self._card(handle, uuid, index)
-                processes += list(self._processes(handle, uuid))
+                processes += self._readable_processes(handle, uuid)
             except pynvml.NVMLError as error:
                 failures.append(error)
                 left_out.append(f"card {index} cannot be read: {error}")
@@ -149,6 +152,16 @@ class Nvml:
     def _are_linked(self, one: Handle, other: Handle) -> bool:
         ask, nvlink = self._library.nvmlDeviceGetP2PStatus, pynvml.NVML_P2P_CAPS_INDEX_NVLINK
         return bool(_optional(ask, one, other, nvlink) == pynvml.NVML_P2P_STATUS_OK)
+
+    def _readable_processes(self, handle: Handle, uuid: str) -> list[Process]:
+        """A list can fail on a healthy card, as when a process starts while it is read."""
+        try:
+            return list(self._processes(handle, uuid))
+        except pynvml.NVMLError_GpuIsLost:
+            raise
+        except pynvml.NVMLError as error:
+            log.warning("cannot list the processes on %s: %s", uuid, error)
+            return []
 
     def _processes(self, handle: Handle, uuid: str) -> Iterator[Process]:
         library = self._library

@@ -137,3 +137,23 @@ CGROUPS = {
 @pytest.mark.parametrize(("cgroup", "uid"), CGROUPS.values(), ids=CGROUPS)
 def test_pod_uid(cgroup, uid):
     assert pod_uid(cgroup) == uid
+
+
+@pytest.mark.parametrize(
+    ("code", "kept"),
+    [(pynvml.NVML_ERROR_INSUFFICIENT_SIZE, [0, 1]), (pynvml.NVML_ERROR_GPU_IS_LOST, [1])],
+    ids=["list-grew", "lost"],
+)
+def test_a_failed_process_list_drops_only_a_lost_card(code, kept):
+    library, nvml = simulated(card(0), card(1, processes=(SimulatedProcess(8, 50),)))
+    errors = [pynvml.NVMLError(code)]
+
+    def fail_once(_):
+        if errors:
+            raise errors.pop()
+        return []
+
+    library.nvmlDeviceGetGraphicsRunningProcesses = fail_once
+    reading = nvml.read()
+    assert [one.index for one in reading.cards] == kept
+    assert [process.pid for process in reading.processes] == [8]

@@ -19,11 +19,15 @@ def warm_cards_left(fleet: Fleet, pool: str, without: str = "") -> int:
 
 
 def top_up(offers: Sequence[Offer], supply: Supply, nodes: int, cards: int) -> list[Offer]:
-    """The cheapest mix of two offers with that many nodes and cards, or the nearest allowed."""
+    """The cheapest mix of two of a pool's offers with that many nodes and cards, or the nearest."""
     if nodes <= 0 and cards <= 0:
         return []
+    cheapest: dict[int, Offer] = {}
+    for offer in sorted(offers, key=lambda offer: offer.cost_per_hour):
+        if offer.machine.cards:
+            cheapest.setdefault(len(offer.machine.cards), offer)
     mixes: list[tuple[tuple[int, int, float, int], Offer, int, Offer, int]] = []
-    for first, second in product([offer for offer in offers if offer.machine.cards], repeat=2):
+    for first, second in product(cheapest.values(), repeat=2):
         for firsts in range(min(supply.most(first), _enough(first, nodes, cards)) + 1):
             nodes_left, cards_left = nodes - firsts, cards - firsts * len(first.machine.cards)
             allowed = supply.less(first, firsts).most(second)

@@ -1,6 +1,7 @@
 """Empties a lightly used node whose pods all fit elsewhere, one node at a time."""
 
 import time
+from collections.abc import Iterable
 
 from gpuweave.services.node_expander import standing
 from gpuweave.services.node_expander.books import Books
@@ -8,9 +9,11 @@ from gpuweave.services.node_expander.claims import ClaimWriter, Why
 from gpuweave.services.node_expander.door import Door
 from gpuweave.services.node_expander.view import View
 from gpuweave.shared.api import names
+from gpuweave.shared.api.budget import Budget
 from gpuweave.shared.api.gang import gang_of
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.provisioning import GpuNodeClaim, Phase
+from gpuweave.shared.api.selectors import selects
 from gpuweave.shared.kube.client import Kube, KubeRefusal
 from gpuweave.shared.kube.eviction import evict
 from gpuweave.shared.kube.lease import Leadership
@@ -46,6 +49,26 @@ def can_move(pod: Pod) -> bool:
         and owner.kind not in ("DaemonSet", "Node", "Job")
         and gang_of(metadata) is None
         and notes.items().isdisjoint(_KEEP_MARKS.items())
+    )
+
+
+def within_budgets(pods: list[Pod], budgets: Iterable[Budget]) -> bool:
+    """Whether all may go at once. Dry runs cannot tell, since none of them spends the budget."""
+    # The API server asks no budget about a pod that has not started, or is ending.
+    counted = [
+        pod.metadata
+        for pod in pods
+        if pod.status.phase != "Pending" and not pod.metadata.deletion_timestamp
+    ]
+    return all(
+        sum(
+            pod.namespace == budget.metadata.namespace
+            and selects(selector.requirements(), pod.labels)
+            for pod in counted
+        )
+        <= budget.status.disruptions_allowed
+        for budget in budgets
+        if (selector := budget.spec.selector) is not None
     )
 
 
@@ -101,6 +124,8 @@ class Drainer:
 
     async def _would_work(self, claim: GpuNodeClaim, pods: list[Pod]) -> bool:
         node = claim.status.node_name
+        if not within_budgets(pods, self._view.fleet.facts.budgets.values()):
+            return False
         if not all(map(can_move, pods)) or await self._door.mark_on(node):
             return False
         await self._view.cluster.other_pods.load()

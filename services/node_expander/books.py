@@ -8,8 +8,10 @@ from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
 from gpuweave.shared.api.provisioning import (
     GPU_NODE_CLAIMS,
     NODE_CLASSES,
+    ClaimSpec,
     GpuNodeClaim,
     GpuNodeClass,
+    OfferSpec,
     Provisioning,
 )
 from gpuweave.shared.kube.client import Kube
@@ -53,6 +55,10 @@ class Books:
 
     def of_pool(self, pool: str) -> list[GpuNodeClaim]:
         return [claim for claim in self.claims.objects.values() if claim.spec.pool == pool]
+
+    def offer(self, spec: ClaimSpec) -> OfferSpec | None:
+        node_class = self.classes.objects.get(spec.node_class)
+        return node_class.offer(spec.instance_type) if node_class else None
 
     def _pool_changed(self, old: GpuPool | None, new: GpuPool | None) -> None:
         if old is None or new is None or old.spec != new.spec:

@@ -18,6 +18,7 @@ from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.names import API_VERSION, PREFIX, TRACEPARENT
 from gpuweave.shared.api.provisioning import (
     GPU_NODE_CLAIMS,
+    ClaimMeta,
     ClaimSpec,
     ClaimStatus,
     GpuNodeClaim,
@@ -40,11 +41,14 @@ class Why(StrEnum):
     """The reason of a claim's Ready condition, and of the Event that goes with it."""
 
     LAUNCHING = "Launching"
+    PAUSED = "Paused"
+    REFUSED = "Refused"
     ARRIVED = "Arrived"
     KEPT = "Kept"
     LAUNCH_FAILED = "LaunchFailed"
     TIMED_OUT = "TimedOut"
     NO_CARDS = "NoCards"
+    TOO_SMALL = "TooSmall"
     DRAINING = "Draining"
     REMOVING = "Removing"
 
@@ -73,6 +77,14 @@ class ClaimWriter:
         reply = await self._kube.create(GPU_NODE_CLAIMS.path(), {**body, "spec": spec})
         log.info("buying %s for the pool %s as %s", spec.instance_type, spec.pool, metadata["name"])
         return msgspec.json.decode(reply, type=GpuNodeClaim)
+
+    async def protect(self, claim: ClaimMeta) -> None:
+        """Gives the finalizer to a claim that was written by hand."""
+        finalizers = [*claim.finalizers, FINALIZER]
+        add = {"metadata": {"resourceVersion": claim.resource_version, "finalizers": finalizers}}
+        await self._leadership.held()
+        with suppress(Conflict, NotFound):
+            await self._kube.patch(GPU_NODE_CLAIMS.path(name=claim.name), add)
 
     async def update(self, claim: GpuNodeClaim, status: ClaimStatus) -> bool:
         """False if the claim has changed since it was read."""

@@ -10,10 +10,13 @@ from gpuweave.services.node_expander.buyer import members_of, waits_for_room
 from gpuweave.services.node_expander.claims import ClaimWriter, Why
 from gpuweave.services.node_expander.door import Door
 from gpuweave.services.node_expander.drain import Drainer, is_lightly_used
+from gpuweave.services.node_expander.market import offer_of
 from gpuweave.services.node_expander.view import View
+from gpuweave.shared.api import names
 from gpuweave.shared.api.meta import timestamp
 from gpuweave.shared.api.provisioning import Compaction, GpuNodeClaim, Phase, seconds_of
 from gpuweave.shared.placement.decide import fitting_nodes
+from gpuweave.shared.placement.expansion.catalogue import falls_short
 from gpuweave.shared.placement.expansion.drain import warm_cards_left
 
 _LONGEST_REST_SECONDS = 60
@@ -63,13 +66,23 @@ class Compactor:
         since = claim.status.idle_since
         if not is_idle or since is None or node in self._used:
             since = timestamp(time.time()) if is_idle else None
-            await self._writer.update(claim, replace(claim.status, idle_since=since))
+            used = claim.status.used or not is_empty or node in self._used
+            await self._writer.update(claim, replace(claim.status, idle_since=since, used=used))
+            return
+        if self._books.paused or name in self._not_before:
+            return
+        if is_empty and not is_unwanted and self._is_too_small(claim):
+            await self._reject(claim)
             return
         idle_seconds = seconds_of(rules.idle_for)
-        is_due = time.time() >= standing.seconds_at(since) + idle_seconds
-        if not is_due or self._books.paused or name in self._not_before:
+        if time.time() < standing.seconds_at(since) + idle_seconds:
             return
-        may_go = is_unwanted or (self._can_be_spared(claim) and not self._is_awaited(claim))
+        is_useless = is_empty and not standing.has_cards(self._view.machine(node))
+        may_go = (
+            is_unwanted
+            or is_useless
+            or (self._can_be_spared(claim) and not self._is_awaited(claim))
+        )
         if may_go and is_empty and not await self._door.obstacle(node):
             message = f"The node {node} has been idle since {since}."
             await self._go(claim, Phase.REMOVING, Why.REMOVING, message)
@@ -88,6 +101,28 @@ class Compactor:
         self._has_chosen = self._is_changing = True
         self._going.add(claim.metadata.name)
         await self._writer.enter(claim, phase, why, message)
+
+    def _is_too_small(self, claim: GpuNodeClaim) -> bool:
+        """For every pod that it was bought for and that still waits."""
+        view, uids = self._view, claim.metadata.annotations.get(names.BOUGHT_FOR, "").split(",")
+        waiting = [view.unbound[uid] for uid in uids if uid in view.unbound]
+        machine = view.machine(claim.status.node_name)
+        if not (waiting and machine and standing.has_cards(machine)):
+            return False
+        offer = offer_of(claim, self._books, view)
+        demands = {member.demand for member in members_of(waiting)}
+        return offer is not None and falls_short(offer, machine, demands)
+
+    async def _reject(self, claim: GpuNodeClaim) -> None:
+        node = claim.status.node_name
+        if await self._door.obstacle(node):
+            self._not_before[claim.metadata.name] = time.monotonic() + _LONGEST_REST_SECONDS
+            return
+        message = (
+            f"The node {node} is less than its offer says, and fits none of the pods that it was "
+            f"bought for. Correct the offer in the GPUNodeClass {claim.spec.node_class}."
+        )
+        await self._go(claim, Phase.FAILED, Why.TOO_SMALL, message)
 
     def _is_awaited(self, claim: GpuNodeClaim) -> bool:
         """A pod that fits a new node may be about to bind, or wait for the rest of its gang's."""

@@ -11,15 +11,16 @@ from opentelemetry.trace import Tracer
 
 from gpuweave.services.node_expander import standing
 from gpuweave.services.node_expander.books import Books
-from gpuweave.services.node_expander.claims import ClaimWriter, Why
+from gpuweave.services.node_expander.buyer import PAUSED
+from gpuweave.services.node_expander.claims import FINALIZER, ClaimWriter, Why
 from gpuweave.services.node_expander.door import Door
+from gpuweave.services.node_expander.market import why_refused
 from gpuweave.services.node_expander.provider import Karpenter, node_claim_for
 from gpuweave.services.node_expander.view import View
 from gpuweave.shared.api import names
 from gpuweave.shared.api.karpenter import NodeClaim
 from gpuweave.shared.api.provisioning import GpuNodeClaim, Phase, Provisioning, seconds_of
 from gpuweave.shared.kube.client import KubeRefusal
-from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.telemetry import parent_context
 
 _FINAL_REFUSALS = (
@@ -49,6 +50,9 @@ class Lifecycle:
 
     async def step(self, claim: GpuNodeClaim) -> None:
         name, phase = claim.metadata.name, claim.status.phase
+        if FINALIZER not in claim.metadata.finalizers and not claim.metadata.deletion_timestamp:
+            await self._writer.protect(claim.metadata)
+            return
         node_claim = self._view.node_claims.objects.get(name)
         if phase is Phase.FAILED:
             await self._clean_up(claim, node_claim)
@@ -72,8 +76,8 @@ class Lifecycle:
 
     async def _await_arrival(self, claim: GpuNodeClaim, node_claim: NodeClaim | None) -> None:
         node = node_claim.status.node_name if node_claim else ""
-        machine, limit = self._machine(node), self._terms(claim).arrival_timeout
-        began = standing.seconds_at(claim.metadata.creation_timestamp)
+        machine, limit = self._view.machine(node), self._terms(claim).arrival_timeout
+        began = standing.seconds_at(claim.ready.last_transition_time)
         if claim.metadata.deletion_timestamp:
             message = "The claim was deleted."
             await self._writer.enter(claim, Phase.REMOVING, Why.REMOVING, message)
@@ -86,6 +90,10 @@ class Lifecycle:
             message = f"The node {node} has its cards."
             if await self._writer.enter(claim, Phase.READY, Why.ARRIVED, message, node_name=node):
                 self._trace(claim, "arrived")
+        elif self._books.offer(claim.spec) is None:
+            # Nobody can tell which pods it would take, so another node is bought for them.
+            message = "Its offer was withdrawn before the node arrived."
+            await self._writer.enter(claim, Phase.REMOVING, Why.REMOVING, message)
         elif time.time() < began + seconds_of(limit):
             await self._writer.update(claim, replace(claim.status, node_name=node))
         elif machine and standing.has_started(machine):
@@ -106,6 +114,13 @@ class Lifecycle:
             if not (pool and pool.spec.provisioning and node_class):
                 message = "Its pool buys no nodes, or its GPUNodeClass is gone."
                 await self._writer.enter(claim, Phase.REMOVING, Why.REMOVING, message)
+                return
+            if refusal := why_refused(claim, pool.spec.provisioning, self._books, self._view):
+                await self._fail(claim, Why.REFUSED, refusal)
+                return
+            if self._books.paused:
+                if claim.ready.reason != Why.PAUSED:
+                    await self._writer.enter(claim, Phase.PENDING, Why.PAUSED, PAUSED)
                 return
             try:
                 await self._karpenter.launch(node_claim_for(claim, pool, node_class))
@@ -137,12 +152,13 @@ class Lifecycle:
             return
         rest = seconds_of(self._terms(claim).retry_after)
         rested = time.time() > standing.seconds_at(claim.ready.last_transition_time) + rest
+        node_class = self._books.classes.objects.get(claim.spec.node_class)
+        # A refused claim bars nothing, and stays only so that its author can read why.
+        matters = standing.bars_its_offer(claim, node_class) or claim.ready.reason == Why.REFUSED
         is_over = (
             claim.metadata.deletion_timestamp
             or claim.spec.pool not in self._books.provisioning
-            or not standing.bars_its_offer(
-                claim, self._books.classes.objects.get(claim.spec.node_class)
-            )
+            or not matters
             or (rested and standing.bar_ends_by_itself(claim))
         )
         if is_over and await self._karpenter.find(claim.metadata.name) is None:
@@ -160,7 +176,10 @@ class Lifecycle:
         if node:
             obstacle = "its cards have holders" if await self._door.close(node) else ""
             # Other pods do not save a node that never had cards: Karpenter drains them.
-            if not obstacle and claim.status.phase is not Phase.FAILED:
+            had_cards = (
+                claim.status.phase is not Phase.FAILED or claim.ready.reason == Why.TOO_SMALL
+            )
+            if not obstacle and had_cards:
                 obstacle = await self._door.obstacle(node)
             if obstacle:
                 await self._door.open(node)
@@ -168,10 +187,6 @@ class Lifecycle:
                 await self._writer.enter(claim, Phase.READY, Why.KEPT, message, idle_since=None)
                 return
         await self._karpenter.terminate(node_claim)
-
-    def _machine(self, node: str) -> Machine | None:
-        state = self._view.fleet.nodes.get(node)
-        return state.machine if state else None
 
     def _terms(self, claim: GpuNodeClaim) -> Provisioning:
         return standing.terms_of(self._books.provisioning.get(claim.spec.pool))

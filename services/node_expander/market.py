@@ -28,6 +28,8 @@ from gpuweave.shared.placement.holder import pod_holder
 from gpuweave.shared.placement.machine import Machine, machine_of
 from gpuweave.shared.placement.rules.registry import MACHINE_RULES
 
+_AMPLE_DISK = "1Pi"
+
 
 class Market(NamedTuple):
     offers: list[Offer]
@@ -43,7 +45,7 @@ class Market(NamedTuple):
 
 def market_of(books: Books, view: View, now: float, only_pool: str | None = None) -> Market:
     market = Market([], {}, [], set(), {}, [])
-    daemons = [daemon_set.pod() for daemon_set in view.daemon_sets.objects.values()]
+    daemons = _daemons(view)
     for pool, terms in books.provisioning.items():
         if only_pool not in (None, pool):
             continue
@@ -77,12 +79,51 @@ def limits_of(
     )
 
 
+def why_refused(claim: GpuNodeClaim, terms: Provisioning, books: Books, view: View) -> str:
+    """Why a pending claim may not be launched, if so. Older ones have the first call on a limit."""
+    spec, offer = claim.spec, books.offer(claim.spec)
+    if offer is None or spec.node_class not in terms.node_classes:
+        return f"The pool {spec.pool} buys no {spec.instance_type} from {spec.node_class}."
+    cost = Fraction(spec.cost_per_hour)
+    if cost != Fraction(offer.cost_per_hour):
+        return f"Its costPerHour must be the offer's, {offer.cost_per_hour}."
+    ahead = [
+        other
+        for other in books.of_pool(spec.pool)
+        if other.metadata.name != claim.metadata.name
+        and (other.status.phase is not Phase.PENDING or _turn(other) < _turn(claim))
+    ]
+    limits = limits_of(terms, ahead, view.node_claims.objects)
+    if not limits.more_nodes:
+        return f"The pool {spec.pool} is at its maximum of nodes."
+    if float(cost) > limits.more_cost:
+        return f"It would take the pool {spec.pool} over its hourly budget."
+    return ""
+
+
+def offer_of(claim: GpuNodeClaim, books: Books, view: View) -> Offer | None:
+    """What its node should be, for a claim whose pool exists."""
+    return _offer(claim.spec, books, view, _daemons(view))
+
+
+def _turn(claim: GpuNodeClaim) -> tuple[str, str]:
+    return claim.metadata.creation_timestamp or "", claim.metadata.name
+
+
+def _daemons(view: View) -> list[Pod]:
+    return [daemon_set.pod() for daemon_set in view.daemon_sets.objects.values()]
+
+
 def _is_coming(claim: GpuNodeClaim, terms: Provisioning, view: View, now: float) -> bool:
     """A new node counts until its first grant: the allocator may not have seen it yet, and if the
     node is less than its offer says, another like it would help nobody."""
     if claim.status.phase is not Phase.READY:
         return standing.stays(claim)
-    return standing.is_new(claim, terms, now) and not view.holders_on(claim.status.node_name)
+    node = claim.status.node_name
+    is_unused = not (claim.status.used or view.holders_on(node))
+    return (
+        is_unused and standing.is_new(claim, terms, now) and standing.is_sound(view.machine(node))
+    )
 
 
 def _on_sale(books: Books, pool: str, terms: Provisioning, notes: list[str]) -> list[ClaimSpec]:
@@ -95,7 +136,9 @@ def _on_sale(books: Books, pool: str, terms: Provisioning, notes: list[str]) -> 
         barred = {
             claim.spec.instance_type: claim
             for claim in books.claims.objects.values()
-            if claim.spec.node_class == name and standing.bars_its_offer(claim, node_class)
+            if claim.spec.node_class == name
+            and standing.bars_its_offer(claim, node_class)
+            and standing.bar_applies_to(claim, pool)
         }
         for offer in node_class.spec.offers:
             if failed := barred.get(offer.instance_type):
@@ -118,6 +161,8 @@ def _offer(spec: ClaimSpec, books: Books, view: View, daemons: list[Pod]) -> Off
     metadata = ObjectMeta(name=key, labels=labels)
     taints = tuple(Taint(t.key, t.effect, t.value) for t in node_class.spec.taints)
     amounts = {"cpu": f"{thousandths(offer.cpu)}m", "memory": f"{whole_mib(offer.memory)}Mi"}
+    disk = _AMPLE_DISK if offer.ephemeral_storage is None else offer.ephemeral_storage
+    amounts["ephemeral-storage"] = f"{whole_mib(disk)}Mi"
     cards = (
         CardSpec(f"{key}/{index}", index, offer.gpu_model, offer.vram_mib)
         for index in range(offer.gpu_count)

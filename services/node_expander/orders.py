@@ -23,7 +23,7 @@ from gpuweave.shared.api.node_messages import (
     NodesRequest,
 )
 from gpuweave.shared.api.pod import Pod, PodSpec
-from gpuweave.shared.api.provisioning import GpuNodeClaim
+from gpuweave.shared.api.provisioning import ClaimMeta, GpuNodeClaim
 from gpuweave.shared.api.request import encode_request
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.bus.paging import page_of
@@ -87,7 +87,7 @@ async def expand(
         notes = {ORDER: order, _TERMS: terms, _SERVES: str(len(node.pods) + had_room)}
         had_room = 0
         notes |= trace_note()
-        planned = GpuNodeClaim(metadata=ObjectMeta(), spec=spec)
+        planned = GpuNodeClaim(metadata=ClaimMeta(), spec=spec)
         claims.append(planned if request.dry_run else await writer.create(serial, spec, notes))
     await books.claims.resync()
     cause = next(iter(purchase.unserved.values()), "")

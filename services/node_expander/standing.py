@@ -40,6 +40,13 @@ def has_started(machine: Machine | None) -> bool:
     )
 
 
+def is_sound(machine: Machine | None) -> bool:
+    """Whether all that was bought can be granted."""
+    if machine is None or machine.cordoned or not machine.ready:
+        return False
+    return has_cards(machine) and all(card.healthy for card in machine.cards)
+
+
 def stays(claim: GpuNodeClaim) -> bool:
     """Whether it counts towards its pool's minimum."""
     is_live = claim.status.phase in (*ON_ITS_WAY, Phase.READY)
@@ -63,6 +70,7 @@ def bars_its_offer(claim: GpuNodeClaim, node_class: GpuNodeClass | None) -> bool
     """A change to the class may have mended the cause, so it lifts the bar."""
     return (
         claim.status.phase is Phase.FAILED
+        and claim.ready.reason != Why.REFUSED
         and node_class is not None
         and claim.status.class_generation == node_class.metadata.generation
         and seconds_at(node_class.metadata.creation_timestamp)
@@ -70,6 +78,11 @@ def bars_its_offer(claim: GpuNodeClaim, node_class: GpuNodeClass | None) -> bool
     )
 
 
+def bar_applies_to(claim: GpuNodeClaim, pool: str) -> bool:
+    """A NodeClaim carries its pool's labels, so a failed launch may be that pool's fault alone."""
+    return claim.ready.reason != Why.LAUNCH_FAILED or claim.spec.pool == pool
+
+
 def bar_ends_by_itself(claim: GpuNodeClaim) -> bool:
-    """A cloud runs out of machines for a while. An image without a driver stays so."""
-    return claim.ready.reason != Why.NO_CARDS
+    """A cloud runs out of machines for a while. A wrong image or a wrong offer stays so."""
+    return claim.ready.reason not in (Why.NO_CARDS, Why.TOO_SMALL)

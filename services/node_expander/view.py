@@ -21,6 +21,7 @@ from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.cluster import Cluster, Observer
 from gpuweave.shared.kube.informer import Informer
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder
+from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.pools import Pools
 
 _ASKING_SECONDS = 5
@@ -61,6 +62,10 @@ class View(Observer):
     @property
     def models(self) -> ModelTable:
         return self.cluster.machines.table
+
+    def machine(self, node: str) -> Machine | None:
+        state = self.fleet.nodes.get(node)
+        return state.machine if state else None
 
     def holders_on(self, node: str) -> list[Holder]:
         """Of those that are watched, less the pods of DaemonSets that hold no card."""

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from gpuweave.shared.api.amounts import Memory, Number
 from gpuweave.shared.api.gpu_node import MAX_CARDS, MAX_VRAM_MIB
 from gpuweave.shared.api.karpenter import NodeClassRef, NodeRequirement
-from gpuweave.shared.api.meta import Condition, Kind, KubeObject, Record
+from gpuweave.shared.api.meta import Condition, Kind, KubeObject, ObjectMeta, Record
 from gpuweave.shared.api.names import API_VERSION
 
 NODE_CLASSES = Kind(API_VERSION, "gpunodeclasses")
@@ -57,6 +57,9 @@ class OfferSpec(Record, frozen=True, kw_only=True):
     )
     cpu: Annotated[Number, Meta(description="Allocatable cores.")]
     memory: Annotated[Memory, Meta(description="Allocatable memory.")]
+    ephemeral_storage: (
+        Annotated[Memory, Meta(description="Allocatable disk. Taken as ample if left out.")] | None
+    ) = None
     cost_per_hour: Number
 
 
@@ -120,6 +123,7 @@ class ClaimStatus(Record, frozen=True):
     phase: Phase = Phase.PENDING
     node_name: str = ""
     idle_since: str | None = None
+    used: Annotated[bool, Meta(description="Whether the node has ever had a holder.")] = False
     class_generation: Annotated[
         int, Meta(description="Of the GPUNodeClass, when the node was launched.")
     ] = 0
@@ -127,9 +131,14 @@ class ClaimStatus(Record, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
+class ClaimMeta(ObjectMeta, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
 class GpuNodeClaim(KubeObject, frozen=True):
     """One bought node, from the order to its removal. node-expander writes it."""
 
+    metadata: ClaimMeta
     spec: Annotated[
         ClaimSpec,
         Meta(

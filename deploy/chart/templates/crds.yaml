@@ -1105,6 +1105,12 @@ spec:
                       maximum: 0
                       description: Allocatable memory.
                       x-kubernetes-int-or-string: true
+                    ephemeralStorage:
+                      pattern: ^(0|[0-9]{1,9}(\.[0-9]{1,6})? ?([MGTP]iB?|[MGTP]))$
+                      minimum: 0
+                      maximum: 0
+                      description: Allocatable disk. Taken as ample if left out.
+                      x-kubernetes-int-or-string: true
                     costPerHour:
                       pattern: ^[0-9]{1,9}(\.[0-9]{1,6})?$
                       minimum: 0
@@ -1233,6 +1239,10 @@ spec:
                 default: ''
               idleSince:
                 type: string
+              used:
+                description: Whether the node has ever had a holder.
+                type: boolean
+                default: false
               classGeneration:
                 description: Of the GPUNodeClass, when the node was launched.
                 type: integer

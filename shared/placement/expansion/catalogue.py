@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuweave.shared.placement.decide import fitting_nodes
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.expansion.draft import add_node
 from gpuweave.shared.placement.expansion.offers import Offer
 from gpuweave.shared.placement.explain import Explanation
 from gpuweave.shared.placement.fleet import Fleet
+from gpuweave.shared.placement.machine import Machine
 from gpuweave.shared.placement.needs import room_on
 from gpuweave.shared.placement.rules.registry import MACHINE_RULES, ROOM_RULES
 
@@ -82,6 +85,17 @@ class Catalogue:
         sized = [(shape, _size(demand, shape)) for shape in self.shapes if fits[shape.row]]
         worth = min((shape.offer.price * _part(size, shape) for shape, size in sized), default=0)
         return Entry(demand, {shape.offer.key: size for shape, size in sized}, worth)
+
+
+def falls_short(offer: Offer, arrived: Machine, demands: Iterable[Demand]) -> bool:
+    """Whether the offer would take one of them, and a node of the size that arrived takes none.
+
+    A cordon, a taint or a sick card is no fault of the offer, so only the sizes are compared.
+    """
+    cards = tuple(replace(card, healthy=True) for card in arrived.cards)
+    sized = replace(offer.machine, allocatable=arrived.allocatable, cards=cards)
+    both = Catalogue([offer._replace(key="offered"), offer._replace(key="real", machine=sized)])
+    return {key for demand in demands for key in both.entry(demand).sizes} == {"offered"}
 
 
 def _bare(demand: Demand) -> Demand:

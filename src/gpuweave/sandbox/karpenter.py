@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 FAULT_PREFIX = "sandbox.gpuweave.io/"
 _FINALIZER = "karpenter.sh/termination"
 _RETRY_SECONDS = 1
+_DISK = "100Gi"
 
 
 class Cloud:
@@ -75,6 +76,8 @@ class Cloud:
         if await self._kube.find(NODES.path(name=node), KubeObject) is None:
             kind = CardKind(offer.gpu_model, offer.vram_mib)
             amounts = {"cpu": thousandths(offer.cpu), "memory": whole_mib(offer.memory) << 20}
+            disk = _DISK if offer.ephemeral_storage is None else offer.ephemeral_storage
+            amounts["ephemeral-storage"] = whole_mib(disk) << 20
             count = 0 if fault == "no-cards" else offer.gpu_count
             cards = tuple(Card(f"GPU-{claim.metadata.uid}-{i}", i, kind) for i in range(count))
             bought_for = claim.metadata.annotations.get(BOUGHT_FOR, "")

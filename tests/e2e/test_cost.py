@@ -39,7 +39,10 @@ async def rows(world, by):
     found, cursor = {}, ""
     while True:
         page = await world.ask("cost.get", {"by": by, "limit": 3, "cursor": cursor})
-        found |= {row["name"]: row for row in page["items"]}
+        # Workloads that have ended keep their rows, and other namespaces reuse their names.
+        for row in page["items"]:
+            if row["now"]["gpus"] or row["name"] not in found:
+                found[row["name"]] = row
         if not (cursor := page["next"]):
             return found
 

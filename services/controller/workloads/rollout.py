@@ -48,7 +48,13 @@ def next_step(
     ready = sum(worker.ready for worker in new + old)
     going = sum(not worker.ready for worker in old) + max(0, ready - keep_ready)
     stop, old = stop + old[:going], old[going:]
-    return Step(max(0, replicas - len(new) - max(0, len(old) - batch)), stop)
+    # One that is stopping still holds its card. Its successor would find no room, and cost a
+    # ready worker for nothing.
+    stopping = going + sum(
+        not (worker.live or worker.finished) and worker.revision != revision for worker in workers
+    )
+    in_the_way = len(old) + stopping if old else 0
+    return Step(max(0, replicas - len(new) - max(0, in_the_way - batch)), stop)
 
 
 def _must_start_together(new: Sequence[Member], old: Collection[Member], replicas: int) -> int:

@@ -14,6 +14,7 @@ from gpuweave.shared.api.workload import REVISION_LABEL, PodTemplate
 CONDITIONS = {
     "ready": [{"type": "Ready", "status": "True"}],
     "starting": [],
+    "stopping": [],
     "stuck": [{"type": "PodScheduled", "status": "False"}],
     "gathering": [{"type": "PodScheduled", "status": "False", "reason": "WaitingForGang"}],
 }
@@ -22,6 +23,7 @@ CONDITIONS = {
 def worker(name, revision, state, gang="", ip="10.0.0.1"):
     annotations = {GANG: gang, GANG_SIZE: "4"} if gang else {}
     metadata = {"name": name, "labels": {REVISION_LABEL: revision}, "annotations": annotations}
+    metadata["deletionTimestamp"] = "soon" if state == "stopping" else None
     status = {"podIP": ip, "conditions": CONDITIONS[state]}
     return msgspec.convert({"metadata": metadata, "status": status}, Member)
 
@@ -38,15 +40,17 @@ CASES = {
     "to-zero": ("old-ready new-ready", 0, 0, "1 0"),
     "surge-first": ("old-ready old-ready", 2, 1, ""),
     "wait-for-the-new": ("old-ready old-ready new-starting", 2, 0, ""),
-    "stand-in": ("old-ready old-ready new-ready", 2, 1, "0"),
-    "no-room": ("old-ready old-ready new-stuck", 2, 1, "0"),
+    "stand-in": ("old-ready old-ready new-ready", 2, 0, "0"),
+    "the-next-waits-for-the-card": ("old-ready old-stopping new-ready", 2, 0, ""),
+    "and-then-starts": ("old-ready new-ready", 2, 1, ""),
+    "no-room": ("old-ready old-ready new-stuck", 2, 0, "0"),
     "never-the-last": ("old-ready new-stuck", 1, 0, ""),
     "a-broken-revision-goes-at-once": ("old-stuck old-starting", 2, 2, "0 1"),
     "a-new-gang-starts-whole": (OLD_GANG + "new-gathering-b", 4, 3, ""),
     "its-last-member-is-unseen": (OLD_GANG + "new-gathering-b " * 3 + "new-starting-b", 4, 0, ""),
     "it-finds-no-room": (OLD_GANG + "new-gathering-b " * 4, 4, 0, "0 1 2"),
     "it-stands-in": (OLD_GANG + "new-ready-b " * 4, 4, 0, "0 1 2 3"),
-    "the-same-gang-goes-by-degrees": (OLD_GANG + "new-stuck-a", 4, 1, "0"),
+    "the-same-gang-goes-by-degrees": (OLD_GANG + "new-stuck-a", 4, 0, "0"),
 }
 
 

@@ -21,6 +21,7 @@ _COMMANDS = {
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app = App(name="gpuweave", help="Shares Kubernetes GPUs by the fraction.")
     for name, summary in _COMMANDS.items():
         app.command(f"gpuweave.cli.{name}:{name}", name=name, help=summary)

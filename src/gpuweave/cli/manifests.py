@@ -53,7 +53,7 @@ def read_workloads(path: Path) -> list[Workload]:
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise GpuweaveError(f"{path} is not a Kubernetes manifest: {error}") from error
     if not workloads:
-        raise GpuweaveError(f"{path} has no Pod, CronJob or {', '.join(_TEMPLATED)}")
+        raise GpuweaveError(f"{path} has none of the kinds Pod, CronJob, {', '.join(_TEMPLATED)}")
     return workloads
 
 

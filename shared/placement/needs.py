@@ -75,6 +75,7 @@ def need_on(request: GpuRequest, kind: CardKind) -> Need | None:
     return Need(max(1, request.vram_mib, kind.vram_mib * fraction // WHOLE_CARD), compute)
 
 
+@lru_cache(maxsize=4096)
 def footprint(need: Need, kind: CardKind, exclusive: bool = False) -> Need:
     """What a grant takes of a card's room, which oversubscription makes larger than the card.
 

@@ -24,7 +24,7 @@ class PoolPolicies:
 
     def costs(self, fleet: Fleet, demand: Demand, rows: Ints) -> Floats:
         ids = fleet.by_machine("policy", lambda m: self._names.index(m.policy), np.int8).take(rows)
-        if not (ids != ids[0]).any():
+        if not np.count_nonzero(ids != ids[0]):
             return self.by_name[self._names[ids[0]]].costs(fleet, demand, rows)
         costs = np.zeros(len(rows))
         for index in np.unique(ids).tolist():

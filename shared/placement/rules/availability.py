@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuweave.shared.api.reasons import Cause, Miss
 from gpuweave.shared.placement.demand import Demand
 from gpuweave.shared.placement.fleet import Fleet, Mask
@@ -12,7 +14,7 @@ from gpuweave.shared.placement.rules.taints import CORDON, tolerates
 
 def pre_filter(fleet: Fleet, demand: Demand) -> Check:
     cordoned = fleet.by_machine("cordoned", lambda machine: machine.cordoned)
-    barred = cordoned.any() and not tolerates(demand.tolerations, CORDON)
+    barred = np.count_nonzero(cordoned) and not tolerates(demand.tolerations, CORDON)
     return _Availability(fleet, cordoned if barred else None)
 
 

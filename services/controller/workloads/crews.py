@@ -1,8 +1,8 @@
 """Starts and stops the workers of one owner: a GPUWorkload, or a GPUConnection with its own."""
 
 import time
-from collections.abc import Collection, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 from gpuweave.services.controller.reconciler import delete_as_seen
 from gpuweave.services.controller.workloads.pods import Blueprint, Member, free_names
@@ -14,8 +14,6 @@ from gpuweave.shared.api.workload import OWNER_LABEL, Setback
 from gpuweave.shared.kube.client import Conflict, Kube, KubeRefusal
 from gpuweave.shared.kube.events import EventWriter
 from gpuweave.shared.kube.listing import list_all
-
-T = TypeVar("T", bound=KubeObject)
 
 # Other owners get their turn in between: the new pods bring this one back.
 _MOST_STARTS = 20
@@ -50,15 +48,30 @@ def pause(setback: Setback | None) -> float:
 
 
 class Crews:
-    def __init__(self, kube: Kube, kind: Kind, title: str) -> None:
+    def __init__(
+        self, kube: Kube, kind: Kind, title: str, requeue: Callable[[str, float], None]
+    ) -> None:
         self._kube = kube
+        self._requeue = requeue
         self._kind = kind
         self._title = title
         self._events = EventWriter(kube, "controller", "Reconcile", names.API_VERSION, title)
 
-    async def confirm(self, owner: T) -> list[Member] | None:
+    async def tend(self, crew: Crew, step_for: Callable[[Collection[Member]], Step]) -> Crew | None:
+        """Takes a step, if one is due. None if the owner has changed, which a watch will tell."""
+        # Read first, so that a pause that ends during this round still brings another.
+        paused = pause(crew.setback)
+        if crew.has_work(step_for(crew.workers)):
+            if (workers := await self._confirm(crew.owner)) is None:
+                return None
+            crew = crew._replace(workers=workers)
+            crew = crew._replace(last_setback=await self._carry_out(crew, step_for(workers)))
+        if paused := pause(crew.setback) or paused:
+            self._requeue(crew.owner.key, paused)
+        return crew
+
+    async def _confirm(self, seen: ObjectMeta) -> list[Member] | None:
         """The owner's workers, past any cache. None if the cache is behind on the owner itself."""
-        seen = owner.metadata
         current = await self._kube.find(self._kind.path(seen.namespace, seen.name), KubeObject)
         if current is None or current.metadata.resource_version != seen.resource_version:
             return None
@@ -66,7 +79,7 @@ class Crews:
         listing = await list_all(self._kube, PODS.path(seen.namespace), Member, query)
         return [worker for worker in listing.items if worker.owner_uid]
 
-    async def carry_out(self, crew: Crew, step: Step) -> Setback | None:
+    async def _carry_out(self, crew: Crew, step: Step) -> Setback | None:
         """`crew` has confirmed workers. Returns the setback for the owner's status."""
         setback, revision = crew.setback, crew.blueprint.revision
         if ended := [worker for worker in crew.ended if worker.revision == revision]:

@@ -1,6 +1,6 @@
 """Keeps each GPUWorkload's workers, and says in its status how they are."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpuweave.services.controller.reconciler import Reconciler
 from gpuweave.services.controller.workloads.crews import Crew, Crews, pause
@@ -27,7 +27,7 @@ class Keeper:
         self.reconciler = Reconciler(watches, WORKLOADS, GpuWorkload, self._reconcile)
         self._kube = kube
         self._roster = roster
-        self._crews = Crews(kube, WORKLOADS, KIND)
+        self._crews = Crews(kube, WORKLOADS, KIND, self.reconciler.requeue)
 
     async def _reconcile(self, workload: GpuWorkload) -> None:
         meta, spec = workload.metadata, workload.spec
@@ -37,25 +37,17 @@ class Keeper:
         blueprint = Blueprint(spec.template, spec.port)
         revision = blueprint.revision
 
-        def step_for(crew: Crew) -> Step:
-            peak = peak_ready(crew.workers, revision, before.peak_ready)
-            return next_step(crew.workers, spec.replicas, revision, peak, self._roster.clients)
+        def step_for(workers: Collection[Member]) -> Step:
+            peak = peak_ready(workers, revision, before.peak_ready)
+            return next_step(workers, spec.replicas, revision, peak, self._roster.clients)
 
-        crew = Crew(meta, self._roster.workers_of(meta), blueprint, before.setback)
-        setback = crew.setback
-        # Read first, so that a pause that ends during this round still brings another.
-        paused = pause(setback)
-        if crew.has_work(step_for(crew)):
-            if (workers := await self._crews.confirm(workload)) is None:
-                return
-            crew = crew._replace(workers=workers)
-            setback = await self._crews.carry_out(crew, step_for(crew))
-        if paused := pause(setback) or paused:
-            self.reconciler.requeue(meta.key, paused)
+        cached = Crew(meta, self._roster.workers_of(meta), blueprint, before.setback)
+        if (crew := await self._crews.tend(cached, step_for)) is None:
+            return
 
         live = [worker for worker in crew.workers if worker.live]
         updated = [worker for worker in live if worker.revision == revision]
-        reason, message = _verdict(spec.replicas, live, updated, setback)
+        reason, message = _verdict(spec.replicas, live, updated, crew.setback)
         status = WorkloadStatus(
             observed_generation=meta.generation,
             replicas=len(live),
@@ -63,7 +55,7 @@ class Keeper:
             updated_replicas=len(updated),
             peak_ready=peak_ready(live, revision, before.peak_ready),
             selector=f"{OWNER_LABEL}={meta.uid}",
-            setback=setback,
+            setback=crew.setback,
             conditions=(condition(before.conditions, _READY, reason == _READY, reason, message),),
         )
         if status != workload.status:

@@ -77,7 +77,7 @@ class Linker:
         self._kube = kube
         self._roster = roster
         self._caches = caches
-        self._crews = Crews(kube, CONNECTIONS, KIND)
+        self._crews = Crews(kube, CONNECTIONS, KIND, self.reconciler.requeue)
 
     async def _reconcile(self, connection: GpuConnection) -> None:
         meta, spec = connection.metadata, connection.spec
@@ -136,16 +136,10 @@ class Linker:
         blueprint = self._blueprint(connection)
         if isinstance(blueprint, _Link):
             return _link_to_own(workers) or blueprint
-        crew = Crew(meta, workers, blueprint, (connection.status or ConnectionStatus()).setback)
+        cached = Crew(meta, workers, blueprint, (connection.status or ConnectionStatus()).setback)
+        if (crew := await self._crews.tend(cached, _keep_one)) is None:
+            return None
         setback = crew.setback
-        paused = pause(setback)
-        if crew.has_work(_keep_one(workers)):
-            if (confirmed := await self._crews.confirm(connection)) is None:
-                return None
-            crew = crew._replace(workers=confirmed)
-            setback = await self._crews.carry_out(crew, _keep_one(confirmed))
-        if paused := pause(setback) or paused:
-            self.reconciler.requeue(meta.key, paused)
         if link := _link_to_own(crew.workers):
             return link._replace(setback=setback)
         if setback and pause(setback):

@@ -22,6 +22,7 @@ import cyclopts
 import msgspec
 import uvloop
 
+from benchmarks.workload import cpu_seconds
 from gpuweave.sandbox.cluster import running_sandbox
 from gpuweave.sandbox.ports import HOST
 from gpuweave.services.webhook.keeper import SECRET_NAME, SECRETS, Secret
@@ -137,11 +138,6 @@ async def _caller(
     return latencies
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def _keep_apart(pid: int) -> None:
     """Linux runs two processes that keep waking each other on one core, taking turns."""
     first, *others = sorted(os.sched_getaffinity(0))
@@ -173,9 +169,9 @@ async def measure(directory: Path, seconds: float, connections: int) -> Result:
         pid = sandbox.pid("webhook")
         _keep_apart(pid)
         await load(_WARM_UP_SECONDS)
-        started, cpu_before = time.perf_counter(), _cpu_seconds(pid)
+        started, cpu_before = time.perf_counter(), cpu_seconds(pid)
         latencies = await load(seconds)
-        elapsed, cpu = time.perf_counter() - started, _cpu_seconds(pid) - cpu_before
+        elapsed, cpu = time.perf_counter() - started, cpu_seconds(pid) - cpu_before
     percentiles = statistics.quantiles(latencies, n=100)
     count = len(latencies)
     return Result(count / elapsed, percentiles[49] * 1e3, percentiles[98] * 1e3, cpu / count * 1e3)

@@ -42,14 +42,7 @@ def _line(event):
 
 async def test_a_pod_deleted_while_being_bound_leaves_nothing(world, proxy):
     await world.add_nodes(machine())
-    arrived, let_go = asyncio.Event(), asyncio.Event()
-
-    async def hold(request, forward):
-        arrived.set()
-        await let_go.wait()
-        return await forward()
-
-    proxy.on_binding(hold)
+    arrived, let_go = proxy.hold_binding()
     await world.create("a", WHOLE)
     await arrived.wait()
     await world.delete("a")

@@ -159,14 +159,7 @@ async def test_a_closed_node_stays_closed_through_a_restart_until_it_is_reopened
 
 async def test_close_waits_for_a_bind_in_flight(world, proxy):
     await world.add_nodes(machine())
-    arrived, let_go = asyncio.Event(), asyncio.Event()
-
-    async def hold(request, forward):
-        arrived.set()
-        await let_go.wait()
-        return await forward()
-
-    proxy.on_binding(hold)
+    arrived, let_go = proxy.hold_binding()
     await world.create("a", {"share": "0.5"})
     await arrived.wait()
     closing = asyncio.create_task(world.ask("gpu.close", {"node": "n1"}))

@@ -23,6 +23,18 @@ class Proxy:
         left = iter(range(times))
         self.rules.append((lambda r: r.path.endswith("/binding") and next(left, -1) >= 0, handle))
 
+    def hold_binding(self):
+        """Holds the next Binding. Returns an event for its arrival, and one that lets it go."""
+        arrived, let_go = asyncio.Event(), asyncio.Event()
+
+        async def hold(request, forward):
+            arrived.set()
+            await let_go.wait()
+            return await forward()
+
+        self.on_binding(hold)
+        return arrived, let_go
+
     @property
     def watched(self):
         return set(self._watches.values())

@@ -1,6 +1,7 @@
 """The connection to NATS, and typed requests over it."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -78,6 +79,7 @@ class Bus:
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
         bus = cls()
         last_error = ""
+        failures = itertools.count(1)
         keys = await Keys.read(access.login or Login, wait)
 
         async def failed(error: Exception) -> None:
@@ -88,7 +90,7 @@ class Bus:
                 # nats-py can swallow the cancellation, and would then try for ever.
                 if patience.expired():
                     raise TimeoutError
-                if not last_error:
+                if next(failures) == len(servers):
                     patience.reschedule(asyncio.get_running_loop().time() + _SECOND_TRY_SECONDS)
             # The first failure is the telling one: a refused login also breaks the next attempt.
             last_error = repr(error) if wait else last_error or repr(error)

@@ -17,7 +17,7 @@ class Denials:
         self._read = {}
 
     def watch(self, sandbox):
-        for name in ("kube-apiserver", "nats"):
+        for name in ("kube-apiserver", *sandbox.nats_servers):
             self._read[sandbox.log(name)] = 0
 
     def new(self):

@@ -27,6 +27,7 @@ def up(
     fleet: str | None = None,
     bare: bool = False,
     replicas: int = 1,
+    nats_servers: int = 1,
     integrator: tuple[str, ...] = (),
     detach: bool = False,
     directory: Directory = _DEFAULT_DIRECTORY,
@@ -41,6 +42,8 @@ def up(
         Leave out the simulated kubelet, the controller manager and kube-scheduler.
     replicas
         How many processes of each service to run.
+    nats_servers
+        How many NATS servers to run: 1, or a cluster of 3 or 5.
     integrator
         NAME=NAMESPACE,... gives a client of the bus an account of its own. It can be repeated.
     detach
@@ -67,6 +70,7 @@ def up(
             with_agents=fleet is None,
             bare=bare,
             replicas=replicas,
+            nats_servers=nats_servers,
             integrators=integrators,
             progress=say,
             detach=detach,

@@ -8,6 +8,8 @@ import msgspec
 
 from gpuweave.sandbox.folder import Folder
 from gpuweave.sandbox.handle import Sandbox
+from gpuweave.sandbox.nats_servers import keeper_of
+from gpuweave.sandbox.waiting import together
 from gpuweave.services.bus_keeper.accounts import OPERATOR, read_integrator, secret_names
 from gpuweave.services.bus_keeper.vault import SECRET_NAME, password_key
 from gpuweave.shared.api.meta import SECRETS, Secret
@@ -33,9 +35,9 @@ def read_integrator_flag(text: str) -> tuple[str, list[str]]:
 async def start_bus(sandbox: Sandbox, kube: Kube) -> None:
     folder = Folder(sandbox.directory)
     # The `env` file was written with this one.
-    chosen = {password_key(OPERATOR): urlsplit(sandbox.nats_url).password}
+    chosen = {password_key(OPERATOR): urlsplit(sandbox.nats_url.split(",")[0]).password}
     await kube.patch(SECRETS.path(SYSTEM_NAMESPACE, SECRET_NAME), {"stringData": chosen})
-    await sandbox.start("bus-keeper")
+    await together(*(sandbox.start(keeper_of(name)) for name in sandbox.nats_servers))
     for user, name in secret_names(()).items():
         secret = await kube.get(SECRETS.path(SYSTEM_NAMESPACE, name), Secret)
         folder.bus_login(user).mkdir()
@@ -44,4 +46,5 @@ async def start_bus(sandbox: Sandbox, kube: Kube) -> None:
     usual = ssl.get_default_verify_paths().cafile
     trusted = (Path(path).read_text() for path in (usual, folder.bus_authority) if path)
     write_private(folder.trust_bundle, "\n".join(trusted))
-    await sandbox.start("nats")
+    await together(*map(sandbox.start, sandbox.nats_servers))
+    await sandbox.wait_for_store()

@@ -11,7 +11,7 @@ import msgspec
 
 from gpuweave.sandbox.bus import start_bus
 from gpuweave.sandbox.credentials import write_credentials, write_kubeconfig
-from gpuweave.sandbox.folder import Folder
+from gpuweave.sandbox.folder import Folder, Manifest
 from gpuweave.sandbox.handle import Sandbox
 from gpuweave.sandbox.install import Integrators, install, render_chart, service_account_token
 from gpuweave.sandbox.keeper import launch_keeper
@@ -42,6 +42,7 @@ __all__ = ["ALL", "Sandbox", "running_sandbox"]
 
 ALL = SERVICES
 MAX_REPLICAS = 9
+NATS_SERVERS = (1, 3, 5)
 
 
 @asynccontextmanager
@@ -52,6 +53,7 @@ async def running_sandbox(
     with_agents: bool = False,
     bare: bool = False,
     replicas: int = 1,
+    nats_servers: int = 1,
     services: Collection[str] = ALL,
     environ: Mapping[str, str] | None = None,
     integrators: Integrators | None = None,
@@ -66,13 +68,24 @@ async def running_sandbox(
     """
     if not 1 <= replicas <= MAX_REPLICAS:
         raise GpuweaveError(f"replicas must be from 1 to {MAX_REPLICAS}, not {replicas}")
+    if nats_servers not in NATS_SERVERS:
+        raise GpuweaveError(f"there can be 1, 3 or 5 NATS servers, not {nats_servers}")
     if unknown := set(services) - set(ALL):
         raise GpuweaveError(f"no service is called {min(unknown)!r}. There are: {', '.join(ALL)}")
     report = progress or (lambda _: None)
     folder = Folder(directory.resolve())
     with folder.take_over() as lock, closing(PortClaims()) as ports:
         programs = await fetch_programs(report)
-        _write_files(folder, programs, ports, bare, replicas, flags or {})
+        manifest = plan_processes(
+            folder,
+            programs,
+            ports.take,
+            bare=bare,
+            replicas=replicas,
+            nats_servers=nats_servers,
+            flags=flags or {},
+        )
+        _write_files(folder, manifest)
         held = [lock, *(claim.fileno() for claim in ports.sockets)]
         keeper = launch_keeper(folder, held, environ or {})
     detached = False
@@ -86,7 +99,7 @@ async def running_sandbox(
             if machines:
                 report(f"Adding {len(machines):,} simulated nodes")
                 await add_machines(kube, machines, with_agent=with_agents)
-            report(f"Starting {', '.join(('nats', *services, *others))}")
+            report(f"Starting {', '.join((*sandbox.nats_servers, *services, *others))}")
             await together(
                 start_bus(sandbox, kube),
                 wait_for_policies(kube),
@@ -101,17 +114,7 @@ async def running_sandbox(
         await _release(keeper, wait=not detached)
 
 
-def _write_files(
-    folder: Folder,
-    programs: Programs,
-    ports: PortClaims,
-    bare: bool,
-    replicas: int,
-    flags: Flags,
-) -> None:
-    manifest = plan_processes(
-        folder, programs, ports.take, bare=bare, replicas=replicas, flags=flags
-    )
+def _write_files(folder: Folder, manifest: Manifest) -> None:
     write_private(folder.manifest, msgspec.json.encode(manifest).decode())
     write_credentials(folder, manifest.processes["kube-apiserver"].health_url)
     exports = (f"export {name}={shlex.quote(value)}\n" for name, value in manifest.environ.items())

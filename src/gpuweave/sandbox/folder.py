@@ -30,6 +30,7 @@ class Manifest(msgspec.Struct, frozen=True):
     processes: dict[str, Process]
     environ: dict[str, str]
     webhook_port: int
+    nats_servers: tuple[str, ...] = ("nats",)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Folder:
     @property
     def nats(self) -> Path:
         return self.root / "nats"
+
+    def nats_store(self, server: str) -> Path:
+        return self.nats if server == "nats" else self.state / server
 
     @property
     def state(self) -> Path:
@@ -69,14 +73,13 @@ class Folder:
     def kubeconfig_of(self, account: str) -> Path:
         return self.state / f"{account}.kubeconfig"
 
-    @property
-    def bus(self) -> Path:
-        """What bus-keeper writes for nats-server."""
-        return self.state / "bus"
+    def bus_files(self, server: str) -> Path:
+        """What the server's bus-keeper writes for it."""
+        return self.state / server.replace("nats", "bus")
 
     @property
     def bus_authority(self) -> Path:
-        return self.bus / "ca.crt"
+        return self.bus_files("nats") / "ca.crt"
 
     @property
     def trust_bundle(self) -> Path:

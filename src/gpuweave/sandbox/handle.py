@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -30,6 +30,8 @@ class Sandbox:
         """The variables of the `env` file."""
         self.kubeconfig = self._folder.kubeconfig
         self.nats_url = manifest.environ["NATS_URL"]
+        """With several servers, their URLs joined by commas."""
+        self.nats_servers = manifest.nats_servers
         self.bus_access = BusAccess(
             self.nats_url, partial(read_login, self._folder.bus_login("operator"))
         )
@@ -72,19 +74,35 @@ class Sandbox:
         process = self._process(name)
         request = Request("start", name, dict(environ or {}))
         started = not await self._ask(request)
-        trust = ssl.create_default_context(cafile=self._folder.authority)
 
-        async def ready() -> None:
+        async def runs() -> None:
             nonlocal started
             if not started:
                 # What seemed to run may have been dying of a signal sent just before.
                 started = not await self._ask(request)
             elif not await self.is_running(name):
                 raise GpuweaveError(f"{name} exited while starting")
+
+        await self._wait_for_page(name, process.ready_path, runs)
+        return started
+
+    async def wait_for_store(self) -> None:
+        """Returns once every NATS server has caught up. All of them must be running."""
+        for name in self.nats_servers:
+            await self._wait_for_page(name, "/healthz")
+
+    async def _wait_for_page(
+        self, name: str, path: str, check: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        trust = ssl.create_default_context(cafile=self._folder.authority)
+
+        async def ready() -> None:
+            if check:
+                await check()
             try:
-                async with http.get(process.health_url + process.ready_path, ssl=trust) as response:
+                async with http.get(self.health_url(name) + path, ssl=trust) as response:
                     if response.status != HTTPStatus.OK:
-                        raise NotYet(f"{process.ready_path} answers {response.status}")
+                        raise NotYet(f"{path} answers {response.status}")
             except (aiohttp.ClientError, TimeoutError) as error:
                 raise NotYet(str(error) or "no answer") from error
 
@@ -93,7 +111,6 @@ class Sandbox:
                 await wait_until(f"{name} is not ready", ready)
         except GpuweaveError as error:
             raise self.with_log(name, error) from error
-        return started
 
     def with_log(self, name: str, error: GpuweaveError) -> GpuweaveError:
         path = self.log(name)

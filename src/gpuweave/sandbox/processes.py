@@ -10,10 +10,10 @@ from typing import NamedTuple, get_args
 import yaml
 
 from gpuweave.sandbox.folder import Folder, Manifest, Process
+from gpuweave.sandbox.nats_servers import bus_url, keeper_of, plan_server, take_ports
 from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import Programs
 from gpuweave.services.bus_keeper.accounts import OPERATOR
-from gpuweave.services.bus_keeper.server_files import CONFIG_NAME, config_text
 from gpuweave.shared.api.names import ServiceName
 from gpuweave.shared.api.subjects import BUS_USERS
 from gpuweave.shared.private_files import write_private
@@ -41,22 +41,15 @@ def plan_processes(
     *,
     bare: bool,
     replicas: int,
+    nats_servers: int,
     flags: Flags,
 ) -> Manifest:
     plan = _Plan(folder, programs, take_port)
-    etcd, nats_port, webhook_port = plan.etcd(), take_port(), take_port()
-    nats_url = f"tls://{HOST}:{nats_port}"
+    etcd, webhook_port = plan.etcd(), take_port()
+    servers = {name: take_ports(take_port) for name in replica_names("nats", nats_servers)}
     processes = {
         "etcd": etcd,
         "kube-apiserver": plan.api_server(etcd.health_url, bare),
-        "nats": plan.nats(nats_port),
-        "bus-keeper": plan.ours(
-            ["gpuweave", "serve", "bus-keeper"],
-            {
-                "KUBECONFIG": str(folder.kubeconfig_of("bus-keeper")),
-                "GPUWEAVE_CONFIG_DIR": str(folder.bus),
-            },
-        ),
         "kube-controller-manager": plan.controller_manager(),
         "kube-scheduler": plan.scheduler(),
         "kubelet": plan.ours(["gpuweave.sandbox.kubelet"], {"KUBECONFIG": str(folder.kubeconfig)}),
@@ -64,10 +57,21 @@ def plan_processes(
             ["gpuweave.sandbox.karpenter"], {"KUBECONFIG": str(folder.kubeconfig)}
         ),
     }
+    for name in servers:
+        processes[name] = plan_server(folder, programs.nats_server, name, servers)
+        processes[keeper_of(name)] = plan.ours(
+            ["gpuweave", "serve", "bus-keeper"],
+            {
+                "KUBECONFIG": str(folder.kubeconfig_of("bus-keeper")),
+                "GPUWEAVE_CONFIG_DIR": str(folder.bus_files(name)),
+            },
+        )
     for service in SERVICES:
         environ = {"KUBECONFIG": str(folder.kubeconfig_of(service))}
         if service in BUS_USERS:
-            environ["GPUWEAVE_NATS_URL"] = nats_url
+            environ["GPUWEAVE_NATS_URL"] = bus_url(servers)
+            if nats_servers > 1:
+                environ["GPUWEAVE_STORE_REPLICAS"] = str(nats_servers)
             environ["GPUWEAVE_NATS_CREDENTIALS"] = str(folder.bus_login(service))
         if service == "webhook":
             environ["GPUWEAVE_TLS_PORT"] = str(webhook_port)
@@ -83,13 +87,13 @@ def plan_processes(
     path = [str(programs.bin), str(Path(sys.executable).parent), *os.get_exec_path()]
     environ = {
         "KUBECONFIG": str(folder.kubeconfig),
-        "NATS_URL": f"tls://{OPERATOR}:{secrets.token_hex(24)}@{HOST}:{nats_port}",
+        "NATS_URL": bus_url(servers, f"{OPERATOR}:{secrets.token_hex(24)}@"),
         "NATS_CA": str(folder.bus_authority),
         # With this, a client needs nothing but the URL.
         "SSL_CERT_FILE": str(folder.trust_bundle),
         "PATH": os.pathsep.join(dict.fromkeys(path)),
     }
-    return Manifest(processes, environ, webhook_port)
+    return Manifest(processes, environ, webhook_port, tuple(servers))
 
 
 def _flags(**values: object) -> list[str]:
@@ -118,21 +122,6 @@ class _Plan(NamedTuple):
             logger="zap",
         )
         return Process([str(self.programs.bin / "etcd"), *flags], clients, "/health")
-
-    def nats(self, port: int) -> Process:
-        monitor = self.take_port()
-        self.folder.bus.mkdir()
-        # In a file, since a reload switches off a JetStream that only a flag asked for.
-        config = {
-            "listen": f"{HOST}:{port}",
-            "http": f"{HOST}:{monitor}",
-            "pid_file": str(self.folder.bus / "nats.pid"),
-            "jetstream": {"store_dir": str(self.folder.nats)},
-        }
-        path = self.folder.bus / "nats.conf"
-        write_private(path, f"{config_text(config)}include {CONFIG_NAME}\n")
-        command = [str(self.programs.nats_server), f"--config={path}"]
-        return Process(command, f"http://{HOST}:{monitor}", "/healthz")
 
     def api_server(self, etcd_url: str, bare: bool) -> Process:
         state = self.folder.state

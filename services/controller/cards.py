@@ -30,10 +30,14 @@ class Cards:
         """Nodes whose holders have changed, which must not wait for a whole fleet's creation."""
         self._due: dict[str, None] = {}
         self._woken = asyncio.Event()
+        self._is_running = False
         view.on_machine.append(lambda node: self._queue(self._due, node))
         view.on_holdings.append(lambda node: self._queue(self._urgent, node))
 
     async def run(self, leadership: Leadership) -> None:
+        self._is_running = True
+        for node in (*self._view.machines, *self._names):
+            self._queue(self._due, node)
         while True:
             await self._woken.wait()
             self._woken.clear()
@@ -51,8 +55,10 @@ class Cards:
                 await asyncio.sleep(0)
 
     def _queue(self, queue: dict[str, None], node: str) -> None:
-        queue[node] = None
-        self._woken.set()
+        # Nothing would empty a standby's queues.
+        if self._is_running:
+            queue[node] = None
+            self._woken.set()
 
     def _object_changed(self, old: Gpu | None, new: Gpu | None) -> None:
         if old:

@@ -42,7 +42,9 @@ class Reconciler(Generic[T]):
         self._woken = asyncio.Event()
 
     def requeue(self, key: str, after: float = 0) -> None:
-        """Has the object looked at again, if it exists by then, in `after` seconds."""
+        """Has the object looked at again in `after` seconds, unless there is none."""
+        if key not in self.informer.objects:
+            return
         if after > 0:
             loop = asyncio.get_running_loop()
             pending = self._timers.get(key)
@@ -91,6 +93,8 @@ class Reconciler(Generic[T]):
         elif old is not None:
             self._due.pop(old.metadata.key, None)
             self._retry_seconds.pop(old.metadata.key, None)
+            if timer := self._timers.pop(old.metadata.key, None):
+                timer.cancel()
         for listener in self.listeners:
             listener(old, new)
 

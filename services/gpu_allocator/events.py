@@ -41,7 +41,9 @@ class PodEvents:
 
     def add(self, event: PodEvent) -> None:
         queue = self._warnings if event.warning else self._normal
-        queue[event.pod.uid, event.reason] = event, time.time()
+        # Without its labels and annotations, which would outweigh the event many times.
+        pod = ObjectMeta(event.pod.name, event.pod.namespace, event.pod.uid)
+        queue[pod.uid, event.reason] = event._replace(pod=pod), time.time()
         if len(queue) > _MOST_QUEUED:
             queue.popitem(last=False)
         self._queued.set()

@@ -48,18 +48,15 @@ class NodeMarks(Observer):
     ) -> None:
         self._fleet = fleet
         self._linger_seconds = linger_seconds
-        self._editor = NodeEditor(kube, leadership, "annotations", self._wanted, pace.wait)
         self._unmark_at: dict[str, float] = {}
+        self._editor = NodeEditor(kube, leadership, "annotations", self._wanted, pace.wait)
+        self._editor.on_gone = lambda node: self._unmark_at.pop(node, None)
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
         for holder in (old, new):
             if holder is not None and _holds_cards(holder):
                 self._unmark_at.pop(holder.node, None)
                 self._editor.touch(holder.node)
-
-    def machine_changed(self, node: str) -> None:
-        if node not in self._fleet.nodes:
-            self._unmark_at.pop(node, None)
 
     async def run(self) -> None:
         await self._editor.run()

@@ -60,7 +60,9 @@ class Starvation(Observer):
         self._refills: deque[_Refill] = deque(maxlen=256)
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
-        if old is not None and new is None and old.slices:
+        if old is not None and old.node not in self._fleet.nodes:
+            self._freed_at.pop(old.node, None)
+        elif old is not None and new is None and old.slices:
             self._freed_at[old.node] = time.monotonic()
         elif old is None and new is not None and new.slices and new.node in self._freed_at:
             self._refills.append(_Refill(self._freed_at[new.node], new))

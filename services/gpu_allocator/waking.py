@@ -45,14 +45,14 @@ class Waker:
         self._retry_budget = _TimeBudget()
 
     def machine_changed(self, node: str) -> None:
-        self._roomier.add(node)
+        self._note_room(node)
         self._new_machines = True
         self._due |= {Blocker.MACHINES, Blocker.ROOM, Blocker.RELATIONS, Blocker.QUOTA}
 
     def holder_changed(self, old: Holder | None) -> None:
         self._due.add(Blocker.RELATIONS)
         if old is not None:
-            self._roomier.add(old.node)
+            self._note_room(old.node)
             self._due |= {Blocker.ROOM, Blocker.QUOTA}
             if old.grant_unreadable or NATIVE_GPU in old.resources:
                 self.machine_changed(old.node)
@@ -79,6 +79,10 @@ class Waker:
                 pending.clear()
                 budget.charge(time.monotonic() - started)
         return min(delays, default=None)
+
+    def _note_room(self, node: str) -> None:
+        # A standby never calls `wake`, so a node that has gone must leave here.
+        (self._roomier.add if node in self._fleet.nodes else self._roomier.discard)(node)
 
     def _offer_room(self) -> None:
         nodes = [self._fleet.nodes[name] for name in self._roomier if name in self._fleet.nodes]

@@ -40,7 +40,9 @@ class Door:
         written first, and tells a successor to open the node again.
         """
         holders = await self._ask(CloseRequest(node, True, LONGEST_LEASE_SECONDS))
-        self._closed_at[node] = time.monotonic()
+        now = time.monotonic()
+        recent = {name: at for name, at in self._closed_at.items() if now < at + _RENEW_SECONDS}
+        self._closed_at = recent | {node: now}
         return holders
 
     async def keep_closed(self, node: str) -> None:

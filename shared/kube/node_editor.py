@@ -33,6 +33,7 @@ class NodeEditor:
         wanted: Callable[[ObjectMeta], Wanted],
         after_write: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
     ) -> None:
+        self.on_gone: Callable[[str], object] = lambda node: None
         self._kube = kube
         self._leadership = leadership
         self._field = field
@@ -45,8 +46,10 @@ class NodeEditor:
         """Versions known to be behind. The watch will bring the next one."""
 
     def touch(self, node: str) -> None:
-        self._due[node] = None
-        self._any_due.set()
+        """A Node that is not known yet is looked at when it comes."""
+        if node in self._nodes.objects:
+            self._due[node] = None
+            self._any_due.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -58,6 +61,9 @@ class NodeEditor:
             self._outdated.pop(old.metadata.name, None)
         if new:
             self.touch(new.metadata.name)
+        elif old:
+            self._due.pop(old.metadata.name, None)
+            self.on_gone(old.metadata.name)
 
     async def _edit_due(self) -> None:
         backoff = Backoff()

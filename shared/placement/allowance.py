@@ -69,7 +69,12 @@ class _Accounts:
             for gone in self._by_namespace.keys() - fleet.facts.limits.keys():
                 del self._by_namespace[gone]
         accounts = self._by_namespace.setdefault(namespace, {})
-        account = accounts.get(scopes) or accounts.setdefault(scopes, _Account())
+        if scopes not in accounts:
+            limits = fleet.facts.limits.get(namespace, {}).values()
+            for unused in accounts.keys() - {limit.scopes for limit in limits}:
+                del accounts[unused]
+            accounts[scopes] = _Account()
+        account = accounts[scopes]
         if more := fleet.size - account.by_row.shape[1]:
             account.stale.update(range(fleet.size - more, fleet.size))
             account.by_row = np.pad(account.by_row, ((0, 0), (0, more)))

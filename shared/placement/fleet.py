@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _MEMO_SIZE = 1024
+_RESOURCES_KEPT = 64
 _RECENT_GRANTS = 500
 
 
@@ -138,6 +139,8 @@ class Fleet:
                 column[node.row] = _left(node, machine, resource)
             # Pods may name any resource, but only those that nodes have are worth keeping current.
             if column.any():
+                if len(self._free) >= _RESOURCES_KEPT:
+                    self._free.clear()
                 self._free[resource] = column
         return column
 

@@ -1,7 +1,7 @@
 """The volume rule's view of holders and storage, kept current as either changes."""
 
 from gpuweave.shared.api.meta import KubeObject
-from gpuweave.shared.api.storage import StorageCapacity, Volume
+from gpuweave.shared.api.storage import StorageCapacity, StorageClass, Volume
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.volumes.drivers import Drivers
@@ -76,6 +76,9 @@ class VolumeIndex:
                 self._set_free(item, False)
         elif isinstance(item, StorageCapacity) and item.storage_class_name in self._spaces:
             self._spaces[item.storage_class_name].changed(item, present)
+        elif isinstance(item, StorageClass) and not present:
+            self._shelves.pop(item.metadata.name, None)
+            self._spaces.pop(item.metadata.name, None)
 
     def _set_free(self, volume: Volume, free: bool) -> None:
         if shelf := self._shelves.get(volume.class_name):

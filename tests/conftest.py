@@ -1,9 +1,22 @@
 import pytest
+from hypothesis import HealthCheck, settings
 
 from benchmarks.browser import browser_page
 from gpuweave.shared.kube.client import Kube
 from tests.support.denials import DENIALS
 from tests.support.harness import sandbox_for_tests
+
+settings.register_profile(
+    "suite",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile(
+    "long", settings.get_profile("suite"), derandomize=False, max_examples=2000
+)
+settings.load_profile("suite")
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@ import itertools
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.services.controller.workloads.pods import Blueprint, Member, free_names
@@ -10,6 +10,7 @@ from gpuweave.services.controller.workloads.rollout import next_step, peak_ready
 from gpuweave.shared.api.gang import GANG, GANG_SIZE
 from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.workload import REVISION_LABEL, PodTemplate
+from tests.support.properties import examples
 
 CONDITIONS = {
     "ready": [{"type": "Ready", "status": "True"}],
@@ -66,7 +67,7 @@ def test_the_worker_with_the_fewest_clients_stops():
     assert [w.metadata.name for w in step.stop] == ["1"]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@examples(200)
 @given(st.integers(2, 12), st.integers(2, 15), st.booleans(), st.randoms())
 def test_a_rollout_ends_and_keeps_most_workers_serving(replicas, room, fits, random):
     serving = min(replicas, room)

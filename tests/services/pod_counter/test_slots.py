@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.services.pod_counter.slots import free_slot, settled_count
@@ -11,7 +11,6 @@ steps = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(steps, min_size=20, max_size=60))
 def test_no_slot_is_given_twice_or_over_the_limit_and_none_is_withheld(steps):
     """The model is an API server: it stores pods in any order, and one of each name."""

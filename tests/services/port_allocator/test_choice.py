@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.services.port_allocator.choice import CLUSTER, Chooser
@@ -13,7 +13,6 @@ steps = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(steps, min_size=20, max_size=60))
 def test_the_choice_is_the_free_port_that_was_given_up_longest_ago(steps):
     book, held, freed_at = Book(), [], {}

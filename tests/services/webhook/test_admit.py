@@ -3,7 +3,7 @@ import json
 import jsonpatch
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.services.webhook.admit import (
@@ -30,6 +30,7 @@ from tests.services.webhook.manifests import (
     gpu_pod,
     manifest,
 )
+from tests.support.properties import examples
 
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 GRANTED = [from_grant("main", variable) for variable in GRANT_VARIABLES]
@@ -283,7 +284,7 @@ _USERS_OWN = [{"name": "A", "value": "1"}, {"name": "B"}]
 _RIVALS = [VOID, *GRANTED, {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@examples(150)
 @given(st.lists(st.lists(st.sampled_from(_USERS_OWN + _RIVALS)), min_size=2, max_size=2))
 def test_any_environment_ends_as_ours_then_the_users_and_stays_so(envs):
     containers = [container(env=envs[0]), container("other", env=envs[1])]

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.bus.kv import ABSENT, Bucket, StoreUnavailable, WrongRevision, encode_key
@@ -40,7 +40,6 @@ async def test_a_missing_bucket_is_an_outage_and_not_a_conflict(bus):
         await Bucket(bus, "never-made").write("k", b"", ABSENT)
 
 
-@settings(derandomize=True)
 @given(st.text(max_size=4), st.text(max_size=4))
 def test_different_parts_give_different_keys_of_one_token_each(a, b):
     tokens = encode_key(a, b).split(".")

@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.api.gpu_messages import ListRequest
@@ -7,7 +7,6 @@ from gpuweave.shared.bus.paging import Pages
 KEYS = st.sampled_from("abcdefgh")
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.sets(KEYS), st.lists(st.one_of(KEYS, st.integers(0, 2)), min_size=20, max_size=60))
 def test_readers_who_take_turns_each_see_once_what_stays_while_they_read(items, steps):
     pages, readers = Pages(), {}

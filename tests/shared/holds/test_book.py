@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.holds.book import Book, Hold, HoldKey
@@ -13,7 +13,6 @@ holds = st.builds(
 )
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.booleans(), holds), max_size=40))
 def test_the_book_agrees_with_a_plain_list_of_holds(steps):
     book, model, told = Book(), {}, []

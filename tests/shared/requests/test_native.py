@@ -1,10 +1,11 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.api.request import GpuRequest, decode_requests, encode_request
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.native import AMOUNT_KEYS, read_amounts
+from tests.support.properties import examples
 
 
 def read(values):
@@ -142,7 +143,7 @@ def test_all_problems_come_at_once_and_long_values_are_cut():
 _TYPED = st.from_regex(r"-?[0-9]{1,9}(\.[0-9]{1,5})?(e-?[0-9])? ?(|%|m|Mi|G|Gi|Ti)", fullmatch=True)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@examples(300)
 @given(st.dictionaries(st.sampled_from(AMOUNT_KEYS), _TYPED | st.text(), min_size=1, max_size=2))
 def test_any_input_is_refused_or_gives_a_request_that_can_be_stored(values):
     try:

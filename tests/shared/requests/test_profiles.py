@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.api.profile import ProfileSpec
@@ -10,6 +10,7 @@ from gpuweave.shared.requests.profiles import profile_problems
 from gpuweave.shared.requests.reading import Context
 from tests.services.webhook.manifests import manifest
 from tests.shared.requests.pods import GPU, pod_asking, read, refusal, slice_of, whole
+from tests.support.properties import examples
 
 NAMED = {"workload-profile": "p"}
 
@@ -115,7 +116,7 @@ VALID = st.just({"share": "0.5"}) | st.fixed_dictionaries(
 ).filter(is_valid)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@examples(200)
 @given(VALID, VALID, MEMORY, COMPUTE)
 def test_a_value_from_below_never_makes_one_from_above_invalid(asks, profile, vram, tflops):
     fields = {key.replace("-", "_"): value for key, value in profile.items()}

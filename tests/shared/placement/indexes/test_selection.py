@@ -4,7 +4,7 @@ import gc
 import tracemalloc
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuweave.shared.api.selectors import Requirement, selects
@@ -13,6 +13,7 @@ from gpuweave.shared.placement.holder import Holder
 from gpuweave.shared.placement.indexes.pods import Pods
 from gpuweave.shared.placement.indexes.terms import Terms
 from gpuweave.shared.placement.relations import Relations, Term
+from tests.support.properties import examples
 from tests.support.rules import ALL_NODES, away, chosen, listening, on, pod, spread, term, zoned
 
 NAMESPACE_LABELS = {"red": {"x": "1"}, "green": {"x": "2", "y": "1"}, "blue": {}}
@@ -53,7 +54,7 @@ def meets(rule, namespace, labels):
     return rule.covers(namespace, NAMESPACE_LABELS[namespace]) and selects(rule.selector, labels)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@examples(150)
 @given(st.lists(holders | ids, min_size=4, max_size=10), terms, namespaces, labels)
 def test_both_indexes_stay_exact(steps, query, namespace, labels):
     fleet = zoned()

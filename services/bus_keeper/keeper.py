@@ -15,6 +15,7 @@ from gpuweave.services.bus_keeper.accounts import accounts, read_integrator, sec
 from gpuweave.services.bus_keeper.server_files import ServerFiles
 from gpuweave.services.bus_keeper.vault import SECRET_NAME, completed, password_key
 from gpuweave.shared.api.callers import Integrator
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import CONFIG_MAPS, SECRETS, ConfigMap, Secret
 from gpuweave.shared.api.names import BUS_CONFIG_MAP
 from gpuweave.shared.bus.access import Login
@@ -111,8 +112,8 @@ class BusKeeper:
 
 def _read_settings(data: Mapping[str, str]) -> tuple[list[str], list[Integrator]]:
     try:
-        hosts = msgspec.json.decode(data["hosts"], type=list[str])
-        entries = msgspec.json.decode(data["integrators"], type=dict[str, object])
+        hosts = decode_json(data["hosts"], list[str])
+        entries = decode_json(data["integrators"], dict[str, object])
     except (KeyError, msgspec.DecodeError) as error:
         raise GpuweaveError(f"the ConfigMap {BUS_CONFIG_MAP} is damaged: {error}") from error
     integrators = []

@@ -9,8 +9,6 @@ import math
 import time
 from typing import Any
 
-import msgspec
-
 from gpuweave.services.node_agent.inventory import cards_to_list, upgrade_label
 from gpuweave.services.node_agent.metrics import Health, UsageMetrics
 from gpuweave.services.node_agent.nvml import Nvml, NvmlFailure
@@ -18,6 +16,7 @@ from gpuweave.services.node_agent.reading import Reading
 from gpuweave.services.node_agent.settings import AgentSettings
 from gpuweave.services.node_agent.usage import Usage, usage_of
 from gpuweave.services.node_agent.warden import Warden
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.gpu_node import (
     CARDS_USABLE,
     DRIVER_READY,
@@ -161,7 +160,7 @@ class Agent:
             reply = await self._kube.patch(GPU_NODES.path(name=node.name), patch)
         else:
             return seen
-        return msgspec.json.decode(reply, type=GpuNode)
+        return decode_json(reply, GpuNode)
 
     async def _write_status(
         self, node: ObjectMeta, gpu_node: GpuNode, reading: Reading, trouble: _Trouble | None

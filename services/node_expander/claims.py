@@ -10,10 +10,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import StrEnum
 
-import msgspec
 from msgspec.structs import replace
 from opentelemetry.trace import get_current_span
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.names import API_VERSION, PREFIX, TRACEPARENT
 from gpuweave.shared.api.provisioning import (
@@ -76,7 +76,7 @@ class ClaimWriter:
         await self._leadership.held()
         reply = await self._kube.create(GPU_NODE_CLAIMS.path(), {**body, "spec": spec})
         log.info("buying %s for the pool %s as %s", spec.instance_type, spec.pool, metadata["name"])
-        return msgspec.json.decode(reply, type=GpuNodeClaim)
+        return decode_json(reply, GpuNodeClaim)
 
     async def protect(self, claim: ClaimMeta) -> None:
         """Gives the finalizer to a claim that was written by hand."""

@@ -14,6 +14,7 @@ import msgspec
 from prometheus_client import Counter
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import Kind, OwnerReference, Record
 from gpuweave.shared.bus.kv import Bucket, encode_key
 from gpuweave.shared.holds.book import Book, Hold
@@ -135,7 +136,7 @@ class Mirror:
         if kind not in self._resources:
             path = Kind(owner.api_version, "").path()
             reply = await self._kube.call("GET", path, timeout=_CALL_SECONDS)
-            for resource in msgspec.json.decode(reply, type=_Resources).resources or ():
+            for resource in decode_json(reply, _Resources).resources or ():
                 if "/" not in resource.name:
                     self._resources[owner.api_version, resource.kind] = resource
         if kind not in self._resources:

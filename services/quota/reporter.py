@@ -9,6 +9,7 @@ import msgspec
 
 from gpuweave.services.quota.status import NOTHING_USED, status_of, uncounted
 from gpuweave.shared.api import names
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.gpu_messages import USAGE, ListRequest, Usage
 from gpuweave.shared.api.quota import GPU_QUOTAS, GpuQuota, GpuQuotaStatus, raised_alert
 from gpuweave.shared.bus.client import Bus
@@ -66,7 +67,7 @@ class Reporter:
 
     def _heard(self, body: bytes) -> None:
         with suppress(ValueError, RecursionError):
-            if msgspec.json.decode(body, type=_GrantEvent).namespace in self.watch.namespaces:
+            if decode_json(body, _GrantEvent).namespace in self.watch.namespaces:
                 self._due.set()
 
     async def _usage(self) -> dict[str, Usage] | None:

@@ -15,6 +15,7 @@ from gpuweave.services.webhook.gate import Call, Gate, ServiceDown
 from gpuweave.services.webhook.patch import Admission
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import names
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.kube.client import KubeError
 from gpuweave.shared.requests.errors import RequestError
@@ -39,13 +40,9 @@ class _Review(Record, frozen=True):
     request: Request
 
 
-_decode_review = msgspec.json.Decoder(_Review).decode
-_decode_pod = msgspec.json.Decoder(ReviewedPod).decode
-
-
 def read_review(body: bytes) -> Request:
     """Raises ValueError if `body` is not an AdmissionReview."""
-    return _decode_review(body).request
+    return decode_json(body, _Review).request
 
 
 def allowed(request: Request, admission: Admission) -> bytes:
@@ -103,7 +100,7 @@ class Reviewer:
         return reply
 
     async def _admit(self, request: Request, enrolled: bool, header: str | None) -> Admission:
-        pod = _decode_pod(request.object)
+        pod = decode_json(request.object, ReviewedPod)
         on_pod = pod.metadata.annotations.get(names.TRACEPARENT)
         parent = parent_context(on_pod)
         has_trace = on_pod and trace.get_current_span(parent).get_span_context().is_valid
@@ -117,7 +114,7 @@ class Reviewer:
         outer = context.attach(trace.set_span_in_context(span))
         try:
             if request.sub_resource == "ephemeralcontainers":
-                return admit_ephemeral_containers(pod, _decode_pod(request.old_object))
+                return admit_ephemeral_containers(pod, decode_json(request.old_object, ReviewedPod))
             call = Call(request.namespace, enrolled, request.dry_run)
             return await self._gate.admit(pod, call, None if has_trace else traceparent_of(span))
         except Exception as error:

@@ -64,7 +64,7 @@ def review_server(reviewer: Reviewer) -> web.Server:
     async def mutate(call: web.BaseRequest) -> web.Response:
         try:
             request = read_review(await call.read())
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             text = f"expected an AdmissionReview: {error}\n"
             return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
         enrolled = call.path == ENROLLED_PATH

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, field
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import Record
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
@@ -39,4 +40,4 @@ def encode_grant(slices: Iterable[Slice]) -> str:
 
 def decode_grant(text: str) -> tuple[Slice, ...]:
     """Raises ValueError if `text` is not a grant."""
-    return msgspec.json.decode(text, type=tuple[Slice, ...])
+    return decode_json(text, tuple[Slice, ...])

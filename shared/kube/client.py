@@ -15,6 +15,7 @@ import aiohttp
 import msgspec
 from kubernetes_asyncio.client import ApiClient, Configuration
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.kubeconfig import KubeconfigError, load_credentials
 
@@ -114,7 +115,7 @@ class Kube:
             return await response.read()
 
     async def get(self, path: str, type_: type[T], *, query: Query | None = None) -> T:
-        return msgspec.json.decode(await self.call("GET", path, query=query), type=type_)
+        return decode_json(await self.call("GET", path, query=query), type_)
 
     async def find(self, path: str, type_: type[T]) -> T | None:
         try:
@@ -207,7 +208,7 @@ class Kube:
 async def _refusal(response: aiohttp.ClientResponse) -> KubeRefusal:
     text = await response.text(errors="replace")
     try:
-        message = msgspec.json.decode(text, type=_Status).message
+        message = decode_json(text, _Status).message
     except msgspec.DecodeError:
         message = f"{response.status} for {response.url.path}: {text.strip()[:200]}"
     retry_after = response.headers.get("Retry-After", "")

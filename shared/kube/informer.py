@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 import msgspec
 from aiohttp import ClientResponse
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import Kind, KubeObject
 from gpuweave.shared.backoff import Backoff
 from gpuweave.shared.kube.client import Kube, KubeError, KubeRefusal, NotFound, Query
@@ -31,9 +32,6 @@ _LARGE_READ = 200_000
 class _Event(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
 
 
 async def _let_gather(response: ClientResponse, last_read: int) -> None:
@@ -145,7 +143,7 @@ class Informer(Generic[T]):
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    event = _decode_event(line)
+                    event = decode_json(line, _Event)
                     if event.type == "ERROR":
                         log.info("watch of %s expired, listing again", self._path)
                         self._version = ""
@@ -157,7 +155,7 @@ class Informer(Generic[T]):
     def _apply(self, event: _Event) -> None:
         present = event.type in ("ADDED", "MODIFIED")
         item = decode_object(event.object, self._type) if present else None
-        metadata = (item or msgspec.json.decode(event.object, type=KubeObject)).metadata
+        metadata = (item or decode_json(event.object, KubeObject)).metadata
         if event.type != "BOOKMARK":
             self._store(metadata.key, item)
         self._version = metadata.resource_version

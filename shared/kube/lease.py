@@ -14,8 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
-
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import Kind, KubeObject, Record, timestamp
 from gpuweave.shared.api.names import PREFIX
 from gpuweave.shared.errors import GpuweaveError
@@ -152,7 +151,7 @@ class Leadership:
             reply = await self._kube.call("GET", path, timeout=self._seconds / 2)
         except NotFound:
             return None
-        return msgspec.json.decode(reply, type=_Lease)
+        return decode_json(reply, _Lease)
 
     async def _write(self, holder: str, notes: dict[str, str] | None = None) -> None:
         metadata = {"name": self._name, "annotations": notes or {}}
@@ -172,6 +171,6 @@ class Leadership:
         reply = await self._kube.call(
             method, path, {"metadata": metadata, "spec": spec}, timeout=self._seconds / 2
         )
-        self._lease = msgspec.json.decode(reply, type=_Lease)
+        self._lease = decode_json(reply, _Lease)
         self._trusted_until = sent_at + self._seconds * _TRUSTED_PART
         self._renewed.set()

@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import KubeObject, Record
 from gpuweave.shared.kube.client import Kube, Query
 
@@ -34,9 +35,9 @@ class Listing(NamedTuple, Generic[T]):
 
 def decode_object(raw: msgspec.Raw, type_: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(raw, type=type_)
+        return decode_json(raw, type_)
     except msgspec.ValidationError as error:
-        key = msgspec.json.decode(raw, type=KubeObject).metadata.key
+        key = decode_json(raw, KubeObject).metadata.key
         log.error("ignoring %s %s, which cannot be read: %s", type_.__name__, key, error)
         return None
 

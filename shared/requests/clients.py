@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gpuweave.shared.api import names, workload
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.gang import GANG
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.pool import DEFAULT
@@ -80,6 +81,6 @@ def _keeps_scheduler(pod: Pod, context: Context, needs_us: bool) -> bool:
 
 def _read_request(text: str) -> GpuRequest:
     try:
-        return msgspec.json.decode(text, type=GpuRequest)
+        return decode_json(text, GpuRequest)
     except msgspec.DecodeError as error:
         raise ValueError(f"is for gpuweave to write ({error}): remove it") from None

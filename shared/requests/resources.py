@@ -6,6 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from gpuweave.shared.api import names
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.api.request import GpuRequest
 from gpuweave.shared.requests import elastic_gpu, hami, qgpu
@@ -24,7 +25,6 @@ _DIALECTS = (
 )
 RESOURCES = frozenset(resource for resources, _ in _DIALECTS for resource in resources)
 _DEVICE_PLUGIN_PREFIXES = (names.NATIVE_GPU, "nvidia.com/mig-")
-_decode = msgspec.json.Decoder(Written).decode
 
 
 def written_resources(pod: Pod, notes: Notes) -> Written:
@@ -78,7 +78,7 @@ def _recorded(pod: Pod, notes: Notes) -> Written:
         return {}
     present = {container.name for container in (*pod.spec.init_containers, *pod.spec.containers)}
     try:
-        written = _decode(text)
+        written = decode_json(text, Written)
     except msgspec.MsgspecError:
         fault = "cannot be read"
     else:

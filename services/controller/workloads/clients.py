@@ -9,6 +9,7 @@ import msgspec
 from gpuweave.services.controller.workloads.linker import KIND
 from gpuweave.services.controller.workloads.pods import Member
 from gpuweave.shared.api import names
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import ObjectMeta, OwnerReference
 from gpuweave.shared.api.workload import (
     CONNECTIONS,
@@ -43,9 +44,7 @@ def _spec(client: ObjectMeta) -> ConnectionSpec | None:
     annotations = client.annotations
     if REMOTE in annotations:
         try:
-            return ConnectionSpec(
-                remote=msgspec.json.decode(annotations[REMOTE], type=RemoteWorker)
-            )
+            return ConnectionSpec(remote=decode_json(annotations[REMOTE], RemoteWorker))
         except msgspec.DecodeError as error:
             log.warning(
                 "ignoring the client %s, whose %s was edited: %s", client.key, REMOTE, error

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.pod import PODS, Pod
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
@@ -88,4 +89,4 @@ async def admitted(kube: Kube, workload: Workload, namespace: str) -> Pod:
         "spec": workload.pod.get("spec"),
     }
     reply = await kube.create(PODS.path(namespace), body, query={"dryRun": "All"})
-    return msgspec.json.decode(reply, type=Pod)
+    return decode_json(reply, Pod)

@@ -10,6 +10,7 @@ from cyclopts import Parameter, validators
 
 from gpuweave.cli.connections import Context, Namespace, connect_bus
 from gpuweave.shared.api.bus import SUBJECT_PREFIX, ErrorCode
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.subjects import ENDPOINTS
 from gpuweave.shared.bus.client import DEFAULT_TIMEOUT
 from gpuweave.shared.bus.errors import BusError
@@ -57,7 +58,7 @@ def request(
 
 def _in_namespace(body: bytes, namespace: str) -> bytes:
     try:
-        fields = msgspec.json.decode(body, type=dict[str, Any])
+        fields = decode_json(body, dict[str, Any])
     except msgspec.DecodeError as error:
         raise BusError(ErrorCode.INVALID, f"the request is not a JSON object: {error}") from error
     if fields.setdefault("namespace", namespace) != namespace:

@@ -1,6 +1,7 @@
 import asyncio
 import secrets
 
+import msgspec
 import pytest
 
 from gpuweave.shared.api.meta import CONFIG_MAPS, KubeObject
@@ -66,3 +67,27 @@ async def test_resync_returns_with_all_that_was_written_before_it(watched):
         assert len(informer.objects) == number + 1
 
     running.cancel()
+
+
+async def test_an_object_nested_past_the_recursion_limit_is_watched_and_listed(kube, watched):
+    informer, changes, create = watched
+    await informer.load()
+    following = asyncio.create_task(informer.run())
+    await create("deep")
+    assert await changes.get() == (None, "deep")
+    # Whoever may edit an object may write its managedFields, and the API server keeps them.
+    fields = b'{"f:a":' * 3000 + b"{}" + b"}" * 3000
+    entry = {"manager": "m", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
+    metadata = {"managedFields": [entry | {"fieldsV1": msgspec.Raw(fields)}]}
+
+    assert fields in await kube.patch(f"{PATH}/deep", {"metadata": metadata, "data": {"1": "a"}})
+
+    await asyncio.wait(
+        [following, change := asyncio.create_task(changes.get())], return_when="FIRST_COMPLETED"
+    )
+    assert not following.done(), following.exception()
+    following.cancel()
+    assert change.result() == ("deep", "deep")
+    informer.objects.clear()
+    await informer.load()
+    assert informer.only().data == {1: "a"}

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
 from gpuweave.services.webhook.pod import ReviewedPod
+from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.names import PREFIX
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.kube.client import Kube
@@ -58,4 +57,4 @@ def trial_pod(image: str = DEFAULT_IMAGE, node: str | None = None) -> dict[str, 
 async def admit(kube: Kube, namespace: str, pod: dict[str, Any]) -> ReviewedPod:
     """A dry run."""
     reply = await kube.create(PODS.path(namespace), pod, query={"dryRun": "All"})
-    return msgspec.json.decode(reply, type=ReviewedPod)
+    return decode_json(reply, ReviewedPod)

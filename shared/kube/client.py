@@ -13,11 +13,11 @@ from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.client import ApiClient, Configuration
 
 from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.kubeconfig import KubeconfigError, load_credentials
+from gpuweave.shared.kube.library import ApiClient, Configuration
 
 T = TypeVar("T")
 Query = Mapping[str, str]

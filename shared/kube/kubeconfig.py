@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from kubernetes_asyncio import config
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from gpuweave.shared.errors import GpuweaveError
+from gpuweave.shared.kube.library import (
+    ConfigException,
+    Configuration,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    load_incluster_config,
+)
 
 _HOME_CONFIG = "~/.kube/config"
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -53,7 +57,7 @@ async def load_credentials(
     paths = _paths(kubeconfig, context)
     if paths is None:
         with _explained("the pod's service account"):
-            config.load_incluster_config(configuration)
+            load_incluster_config(configuration)
         return
     with _explained(f"the kubeconfig {paths}"):
         loader = _loader(paths, context)
@@ -121,5 +125,5 @@ def _loader(paths: str, context: str | None) -> KubeConfigLoader:
 def _explained(source: str) -> Iterator[None]:
     try:
         yield
-    except (config.ConfigException, OSError, yaml.YAMLError, KeyError, ValueError) as error:
+    except (ConfigException, OSError, yaml.YAMLError, KeyError, ValueError) as error:
         raise KubeconfigError(f"cannot load {source}: {error}. {_ADVICE}") from error

@@ -52,7 +52,7 @@ async def render_chart(
         "--set=image.repository=sandbox.invalid/gpuweave",
         f"--set-json=nats.integrators={msgspec.json.encode(entries).decode()}",
     )
-    return [item for item in yaml.safe_load_all(text) if item]
+    return [item for item in yaml.load_all(text, yaml.CSafeLoader) if item]
 
 
 async def install(kube: Kube, chart: list[Object]) -> None:

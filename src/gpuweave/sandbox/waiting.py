@@ -16,7 +16,7 @@ class NotYet(Exception):
 
 async def wait_until(failure: str, check: Callable[[], Awaitable[None]]) -> None:
     """Repeats `check` until it raises neither NotYet nor a KubeError."""
-    seen = "no answer"
+    seen, pause = "no answer", 0.05
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while True:
@@ -24,7 +24,9 @@ async def wait_until(failure: str, check: Callable[[], Awaitable[None]]) -> None
                     return await check()
                 except (NotYet, KubeError) as error:
                     seen = str(error)
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(pause)
+                # On a busy machine, asking often takes the CPU from what we wait for.
+                pause = min(pause * 1.1, 0.5)
     except TimeoutError:
         raise GpuweaveError(f"{failure} after {_PATIENCE_SECONDS} s: {seen}") from None
 

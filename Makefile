@@ -7,8 +7,10 @@ INSTALLED := .venv/installed
 demo: install
 	$(BIN)/gpuweave demo
 
+WORKERS ?= $(if $(ARGS),0,auto)
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m compileall -q services shared src
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 tilt: install
 	$(BIN)/python scripts/tilt/launch.py $(or $(ARGS),up -- --sandbox)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -17,6 +19,12 @@ settings.register_profile(
     "long", settings.get_profile("suite"), derandomize=False, max_examples=2000
 )
 settings.load_profile("suite")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """More than the cores, as tests often wait. Each worker starts sandboxes of its own."""
+    return min(len(os.sched_getaffinity(0)) + 2, 8)
 
 
 @pytest.fixture(scope="session")

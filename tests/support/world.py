@@ -33,6 +33,7 @@ _PRIORITIES = {
 async def eventually(check, seconds=20):
     """Repeats `check` until it returns something true without failing an assertion."""
     deadline = asyncio.get_running_loop().time() + seconds
+    pause = 0.03
     while True:
         try:
             result = await check()
@@ -41,7 +42,8 @@ async def eventually(check, seconds=20):
         except AssertionError:
             if asyncio.get_running_loop().time() > deadline:
                 raise
-        await asyncio.sleep(0.03)
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.1, 0.25)
 
 
 def grant(pod):

@@ -39,6 +39,7 @@ class _Event(msgspec.Struct, gc=False):
 
 
 class _Result(msgspec.Struct, gc=False):
+    created: bool = False
     events: list[_Event] = []
 
 
@@ -100,10 +101,13 @@ class _Recorder:
 
     async def _watch(self, http: aiohttp.ClientSession) -> None:
         # The last revision is asked for again, so that `entries` can tell if etcd rewrote it.
-        request = {"create_request": {**_ALL_KEYS, "start_revision": self._last}}
+        # Without fragments, a watch that must catch up passes the gateway's limit of 4 MiB.
+        request = {"create_request": {**_ALL_KEYS, "start_revision": self._last, "fragment": True}}
         async with http.post(self._url, json=request, read_bufsize=1 << 22) as reply:
             reply.raise_for_status()
-            self._refuse_rollback(await reply.content.readline())
+            greeting = await reply.content.readline()
+            self._refuse_rollback(greeting)
+            self._keep(greeting)
             unfinished = bytearray()
             async for data in reply.content.iter_any():
                 end = data.rfind(b"\n") + 1
@@ -117,7 +121,7 @@ class _Recorder:
         if found and int(found[1]) < self._last:
             raise BrokenHistory(f"etcd went back from revision {self._last} to {int(found[1])}")
 
-    def _keep(self, lines: bytearray) -> None:
+    def _keep(self, lines: bytes | bytearray) -> None:
         self._file.write(lines)
         # Nothing follows a cancellation, so only the end need be searched.
         if b'"canceled":true' in lines[-1000:]:
@@ -131,20 +135,21 @@ def entries(path: Path) -> Iterator[Entry]:
     """Each write once, in order. Revision 1 is the empty store."""
     last = 1
     of_last: list[Entry] = []
+    to_repeat: list[Entry] = []
     with path.open("rb", buffering=1 << 20) as file:
         for line in file:
-            result = _decode_line(line).result
-            # One revision never spans two lines, so a line that starts with it repeats it.
-            known = last
-            for event in result.events if result else ():
+            result = _decode_line(line).result or _Result()
+            if result.created:
+                to_repeat = of_last[::-1]
+            for event in result.events:
                 entry = event.kv
+                if to_repeat:
+                    if entry != to_repeat.pop():
+                        raise BrokenHistory(f"etcd gave revision {last} to two different writes")
+                    continue
                 if entry.mod_revision == last + 1:
                     last, of_last = last + 1, []
                 elif entry.mod_revision != last:
                     raise BrokenHistory(f"revision {entry.mod_revision} follows {last}")
-                elif last == known:
-                    if entry not in of_last:
-                        raise BrokenHistory(f"etcd gave revision {last} to two different writes")
-                    continue
                 of_last.append(entry)
                 yield entry

@@ -46,6 +46,8 @@ class KeptKeys(Generic[N]):
         value_of: Callable[[N], bytes | None],
     ) -> None:
         """`value_of` encodes a Stamp as memory has it now, or gives None to remove the key."""
+        self.on_surprise: Callable[[N, Entry | None, int], None] = lambda name, entry, ours: None
+        """Told when a write finds its key changed, and no write of ours can be the cause."""
         self._bucket = bucket
         self._leadership = leadership
         self._key_of = key_of
@@ -87,7 +89,7 @@ class KeptKeys(Generic[N]):
         await self._leadership.renew(term=latest + 1)
         records = []
         for key, entry in entries.items():
-            record = _decode(entry.value, type_)
+            record = decode_value(entry.value, type_)
             if record is None or record.version != version or self._key_of(name_of(record)) != key:
                 log.warning("the stored key %s cannot be read: rebuilding it from the API", key)
                 with suppress(StoreUnavailable):
@@ -103,6 +105,28 @@ class KeptKeys(Generic[N]):
 
     async def flush(self) -> None:
         await self.commit(*{*self._next_write, *self._writing})
+
+    def settled_revision(self, name: N) -> int | None:
+        """That of our last write to the key. None while another is due."""
+        is_due = name in self._next_write or name in self._writing
+        return None if is_due else self._revisions.get(name, ABSENT)
+
+    def in_use(self) -> set[str]:
+        return set(map(self._key_of, {*self._revisions, *self._next_write, *self._writing}))
+
+    def write_over(self, name: N, entry: Entry | None) -> None:
+        """`entry` is what the key was just seen to hold."""
+        self._adopt(name, entry)
+        self.schedule(name)
+
+    async def remove_stray(self, key: str) -> bool:
+        """Removes the key, unless it is in use by us, or by a later leader."""
+        entry = await self._bucket.get(key)
+        await self._leadership.held()
+        if not entry or key in self.in_use() or _stored_term(entry.value) > self._leadership.term:
+            return False
+        await self._bucket.remove(key, entry.revision)
+        return True
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -124,6 +148,7 @@ class KeptKeys(Generic[N]):
     async def _write(self, name: N) -> None:
         key = self._key_of(name)
         backoff = Backoff(longest=0.5)
+        in_doubt = False
         while True:
             await self._leadership.held()
             try:
@@ -131,8 +156,12 @@ class KeptKeys(Generic[N]):
                     await self._swap(name, key)
                     return
                 except WrongRevision:
-                    await self._catch_up(name, key)
+                    ours = self._revisions.get(name, ABSENT)
+                    self._adopt(name, entry := await self._bucket.get(key))
+                    if not in_doubt:
+                        self.on_surprise(name, entry, ours)
             except StoreUnavailable:
+                in_doubt = True
                 self._suspect.set()
                 await backoff.wait()
 
@@ -146,10 +175,9 @@ class KeptKeys(Generic[N]):
             await self._bucket.remove(key, revision)
         self._revisions.pop(name, None)
 
-    async def _catch_up(self, name: N, key: str) -> None:
-        entry = await self._bucket.get(key)
+    def _adopt(self, name: N, entry: Entry | None) -> None:
         if entry is not None and _stored_term(entry.value) > self._leadership.term:
-            raise Deposed(f"the stored key {key} was written in a later term")
+            raise Deposed(f"the stored key {self._key_of(name)} was written in a later term")
         self._revisions[name] = entry.revision if entry else ABSENT
 
     async def _guard_store(self) -> None:
@@ -183,7 +211,7 @@ class KeptKeys(Generic[N]):
         return entries
 
 
-def _decode(value: bytes, type_: type[R]) -> R | None:
+def decode_value(value: bytes, type_: type[R]) -> R | None:
     try:
         return msgspec.json.decode(value, type=type_)
     except (ValueError, RecursionError):
@@ -191,6 +219,6 @@ def _decode(value: bytes, type_: type[R]) -> R | None:
 
 
 def _stored_term(value: bytes) -> int:
-    stamp = _decode(value, Stamp)
+    stamp = decode_value(value, Stamp)
     # A Lease counts its terms in 32 bits, so no leader wrote anything near the top.
     return stamp.term if stamp and stamp.term < 1 << 30 else 0

@@ -139,7 +139,7 @@ class Claims:
         return messages.CloseReply(
             node=name,
             closed_until=None if until is None else timestamp(until),
-            holders=sum(holder.has_grant for holder in node.holders.values()) if node else 0,
+            holders=sum(h.may_use_cards for h in node.holders.values()) if node else 0,
         )
 
     async def _confirm(self, request: messages.ClaimRef, holder: Holder) -> messages.ClaimReply:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 
+from gpuweave.services.gpu_allocator.auditor import Auditor
 from gpuweave.services.gpu_allocator.backlog import Backlog
 from gpuweave.services.gpu_allocator.binder import Binder, Decision
 from gpuweave.services.gpu_allocator.claims import Claims
@@ -87,6 +88,8 @@ class Leader:
         self._claims = Claims(cluster, policy, self._ledger, self._binder, self._grant_events)
         self._egpus = Egpus(kube, cluster, self._ledger, leadership, self._grant_events)
         self._node_marks = NodeMarks(kube, cluster.fleet, leadership, pace)
+        self._auditor = Auditor(kube, cluster, self._ledger, leadership, metrics, pace)
+        self._audit_seconds = settings.audit_seconds
         self._server = BusServer(bus, runtime.tracer, runtime.metrics)
         bus.on_reconnect.append(self._ledger.store_may_be_lost)
 
@@ -137,6 +140,7 @@ class Leader:
         spawn("node marks", self._node_marks.run())
         spawn("pod events", self._pod_events.run())
         spawn("grant events", self._grant_events.run())
+        spawn("auditor", self._auditor.run(self._audit_seconds))
         await self._serve_subjects()
         log.info("granting")
 

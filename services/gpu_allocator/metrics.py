@@ -5,6 +5,7 @@ from datetime import datetime
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
+from gpuweave.services.gpu_allocator.drift import Drift
 from gpuweave.services.gpu_allocator.queue import Queue
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.usage import capacity_of, tallies, usage_of
@@ -18,6 +19,17 @@ class Metrics:
         self.binds = Counter(
             "gpuweave_binds", "Decisions carried out, or undone.", ["result"], registry=registry
         )
+        self.audits = Counter(
+            "gpuweave_ledger_audits", "Audits of the ledger.", ["result"], registry=registry
+        )
+        self.repairs = Counter(
+            "gpuweave_ledger_repairs", "Differences repaired.", ["kind"], registry=registry
+        )
+        # A series that begins at 1 shows no increase.
+        for result in ("done", "failed"):
+            self.audits.labels(result)
+        for drift in Drift:
+            self.repairs.labels(drift)
         gauge("waiting_pods", "Pods in the queue.").set_function(lambda: len(queue))
         gauge("longest_wait_seconds", "Age of the oldest pod in the queue.").set_function(
             lambda: _longest_wait(queue)

@@ -6,7 +6,7 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.bus.client import MAX_BODY_BYTES
 from gpuweave.shared.bus.kv import encode_key
-from gpuweave.shared.kept_keys import Stamp
+from gpuweave.shared.kept_keys import Stamp, decode_value
 from gpuweave.shared.placement.holder import Claim, Holder, claim_holder
 from gpuweave.shared.placement.node_state import NodeState
 
@@ -51,6 +51,12 @@ class NodeRecord(Stamp, frozen=True):
 
 def node_key(node: str) -> str:
     return encode_key("node", node)
+
+
+def holds_in(value: bytes) -> frozenset[PodHold | ClaimHold] | None:
+    """In no order. None if the value cannot be read."""
+    record = decode_value(value, NodeRecord)
+    return None if record is None else frozenset((*record.pods, *record.claims))
 
 
 def encode_record(node: NodeState, term: int, closed_until: float | None) -> bytes:

@@ -16,3 +16,5 @@ class AllocatorSettings(Settings, frozen=True):
     """How long room is kept for a starving pod while none of its holders leaves, at first."""
     gang_bind_seconds: Annotated[float, Meta(gt=0, le=3600)] = 30
     """How long a gang may stay half bound after a failed bind, before it is undone."""
+    audit_seconds: Annotated[float, Meta(gt=0, le=86400)] = 300
+    """The pause between two audits of the ledger. Each lists every pod."""

@@ -67,7 +67,7 @@ class Door:
         query = {"fieldSelector": f"spec.nodeName={node}"}
         pods = (await list_all(self._kube, PODS.path(), Pod, query)).items
         held = ((pod, bound_holder(pod)) for pod in pods if not pod.finished)
-        return [pod for pod, holder in held if holder.slices or not holder.pinned]
+        return [pod for pod, holder in held if holder.may_use_cards or not holder.pinned]
 
     async def mark_on(self, node: str) -> str:
         found = await self._find(node)

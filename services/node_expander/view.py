@@ -73,7 +73,8 @@ class View(Observer):
         return [
             holder
             for holder in (state.holders.values() if state else ())
-            if holder.slices or not (holder.pinned or f"{holder.namespace}/{holder.name}" in others)
+            if holder.may_use_cards
+            or not (holder.pinned or f"{holder.namespace}/{holder.name}" in others)
         ]
 
     @contextmanager

@@ -8,6 +8,7 @@ from gpuweave.shared.api.affinity import Affinity, SpreadConstraint
 from gpuweave.shared.api.meta import Condition, Kind, KubeObject, Record
 
 PODS = Kind("v1", "pods")
+ENDED_PHASES = ("Succeeded", "Failed")
 
 
 class Resources(Record, frozen=True):
@@ -90,7 +91,7 @@ class Pod(KubeObject, frozen=True):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in ENDED_PHASES
 
     @property
     def waits(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from gpuweave.shared.api import names
 from gpuweave.shared.api.bus import ErrorCode
 from gpuweave.shared.api.meta import KubeObject, Record
-from gpuweave.shared.api.pod import PODS
+from gpuweave.shared.api.pod import ENDED_PHASES, PODS
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.holds.book import Book, Hold, HoldKey
 from gpuweave.shared.holds.fresh import Fresh
@@ -26,7 +26,7 @@ class TaggedPod(KubeObject, frozen=True):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in ENDED_PHASES
 
     @property
     def tag(self) -> HoldKey:

@@ -78,6 +78,11 @@ class Informer(Generic[T]):
         self._version = ""
         self._round: asyncio.Timeout | None = None
 
+    @property
+    def version(self) -> str:
+        """The resourceVersion that `objects` reflects. Empty while a new list is due."""
+        return self._version
+
     def only(self) -> T | None:
         """The object of a watch by name."""
         return next(iter(self.objects.values()), None)

@@ -10,7 +10,7 @@ from gpuweave.shared.api.decoding import decode_json
 from gpuweave.shared.api.meta import KubeObject, Record
 from gpuweave.shared.kube.client import Kube, Query
 
-T = TypeVar("T", bound=KubeObject)
+T = TypeVar("T", bound=Record)
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,8 @@ async def list_all(kube: Kube, path: str, type_: type[T], query: Query | None = 
     items: list[T] = []
     page_query = {**(query or {}), "limit": _PAGE_SIZE}
     page = await kube.get(path, _Page, query=page_query)
+    # The token for the next page names the version, and the API server refuses both at once.
+    page_query = {k: v for k, v in page_query.items() if not k.startswith("resourceVersion")}
     while page.metadata.next_page:
         # The API server encodes the next page while we decode this one.
         following = kube.get(path, _Page, query={**page_query, "continue": page.metadata.next_page})

@@ -85,6 +85,10 @@ class Holder(Struct, frozen=True, gc=False):
         return bool(self.slices) and not self.reserved
 
     @property
+    def may_use_cards(self) -> bool:
+        return self.has_grant or self.grant_unreadable
+
+    @property
     def kind(self) -> HolderKind:
         return "claim" if self.claim else "egpu" if self.egpu else "pod"
 
@@ -182,15 +186,18 @@ def service_of(pod: Pod) -> str:
     return "" if owner is None or owner.kind == "Job" or gang_of(pod.metadata) else owner.uid
 
 
-def bound_holder(pod: Pod) -> Holder:
-    """What a bound pod holds. Only a pod of our scheduler can have a grant."""
-    ours = pod.spec.scheduler_name == names.SCHEDULER
-    stored = pod.metadata.annotations.get(names.ALLOCATION) if ours else None
+def bound_slices(scheduler: str, stored: str | None) -> tuple[Slice, ...] | None:
+    """None if the stored grant cannot be read. Only a pod of our scheduler can have one."""
     try:
-        slices = () if stored is None else decode_grant(stored)
+        return decode_grant(stored) if stored is not None and scheduler == names.SCHEDULER else ()
     except ValueError:
-        return replace(pod_holder(pod, pod.spec.node_name), grant_unreadable=True)
-    return pod_holder(pod, pod.spec.node_name, slices)
+        return None
+
+
+def bound_holder(pod: Pod) -> Holder:
+    slices = bound_slices(pod.spec.scheduler_name, pod.metadata.annotations.get(names.ALLOCATION))
+    holder = pod_holder(pod, pod.spec.node_name, slices or ())
+    return replace(holder, grant_unreadable=True) if slices is None else holder
 
 
 def host_ports(pod: Pod) -> tuple[HostPort, ...]:

@@ -40,6 +40,8 @@ def faults_that_take_too_long():
         gpuweave_webhook_certificate_expiry_timestamp_seconds {now + 86400}
         gpuweave_admission_seconds_bucket{{outcome="patched",le="+Inf"}} {now}
         gpuweave_binds_total{{result="undone"}} {now * 100}
+        gpuweave_ledger_repairs_total{{kind="ghost_share"}} {now}
+        gpuweave_ledger_audits_total{{result="failed"}} {now}
         gpuweave_longest_wait_seconds 7200
         gpuweave_cluster_ports_unheld 0
         gpuweave_driver_failed{{node="n9"}} 1

@@ -92,6 +92,25 @@ gpu-allocator:
   description: >-
     Its log gives the cause. Look for an admission policy that refuses Bindings, and for a
     JetStream store that is full or has lost its quorum.
+- alert: GpuweaveLedgerRepaired
+  expr: sum by (kind) (increase(gpuweave_ledger_repairs_total{job="gpuweave"}[1h])) > 0
+  for: 1m
+  severity: warning
+  summary: gpu-allocator has repaired its ledger ({{ $labels.kind }}) in the last hour.
+  description: >-
+    `kubectl get events -A --field-selector reason=LedgerRepaired` names the pods and nodes. For
+    a key, check the volumes of NATS. For a pod, check what stands between gpu-allocator and the
+    API server, and run `gpuweave doctor`, which finds a card that was overfilled meanwhile.
+- alert: GpuweaveLedgerAuditsFailing
+  expr: >-
+    sum by (job) (increase(gpuweave_ledger_audits_total{job="gpuweave", result="failed"}[30m]))
+    / sum by (job) (increase(gpuweave_ledger_audits_total{job="gpuweave"}[30m])) > 0.5
+  for: 30m
+  severity: warning
+  summary: Most audits of the ledger fail, so a difference would go unrepaired.
+  description: >-
+    The log of gpu-allocator says whether the API server refuses its list of pods, or the store
+    does not answer.
 - alert: GpuweavePodWaitingLong
   expr: max by (job) (gpuweave_longest_wait_seconds{job="gpuweave"}) > 3600
   for: 5m

@@ -126,6 +126,8 @@ def _other_owner(request: GpuRequest, node: NodeState, machine: Machine) -> Miss
     fix = "run `gpuweave node adopt` on it, and let its other holders end"
     if node.other_owner == machine.agent_trouble:
         fix = "check the node's agent and its driver"
+    elif any(holder.grant_unreadable for holder in node.holders.values()):
+        fix = "delete the pod whose grant cannot be read, or let it end"
     return Miss(cause=Cause.OTHER_OWNER, message=node.other_owner, fix=fix)
 
 

@@ -244,7 +244,7 @@ class _Handover:
     async def _stored_holders(self) -> set[str]:
         pods = map(bound_holder, await self._pods())
         return {
-            *(f"pod {p.namespace}/{p.name}" for p in pods if p.has_grant or p.grant_unreadable),
+            *(f"pod {p.namespace}/{p.name}" for p in pods if p.may_use_cards),
             *(
                 f"egpu {egpu.metadata.key}"
                 for egpu in await self._list(EGPUS, Egpu)

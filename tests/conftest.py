@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from benchmarks.browser import browser_page
 from gpuweave.shared.kube.client import Kube
@@ -13,10 +13,12 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    # Shrinking a state machine's failure can outlast the test's time limit, which would hide it.
+    phases=[Phase.explicit, Phase.generate],
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.register_profile(
-    "long", settings.get_profile("suite"), derandomize=False, max_examples=2000
+    "long", settings.get_profile("suite"), derandomize=False, max_examples=2000, phases=list(Phase)
 )
 settings.load_profile("suite")
 

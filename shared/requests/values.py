@@ -16,7 +16,7 @@ from gpuweave.shared.api.request import WHOLE_CARD
 LONGEST_VALUE = 1024
 
 _NUMBER_AND_UNIT = re.compile(
-    r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*([A-Za-z%]*)"
+    r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*([A-Za-z%]*)"
 )
 _OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _BINARY_UNIT = re.compile(r"([kmgtpe])ib?")

@@ -53,7 +53,8 @@ def admitted(pod, reading):
     if reading.requests:
         pod["metadata"]["annotations"][names.REQUEST] = encode_request(*reading.requests)
     spec = pod["spec"]
-    spec["schedulerName"] = names.SCHEDULER
+    if not reading.keeps_scheduler:
+        spec["schedulerName"] = names.SCHEDULER
     for each in (*spec.get("initContainers", ()), *spec["containers"]):
         for amounts in each.get("resources", {}).values():
             for resource in reading.taken_resources:

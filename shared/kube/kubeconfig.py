@@ -127,3 +127,7 @@ def _explained(source: str) -> Iterator[None]:
         yield
     except (ConfigException, OSError, yaml.YAMLError, KeyError, ValueError) as error:
         raise KubeconfigError(f"cannot load {source}: {error}. {_ADVICE}") from error
+    except (TypeError, AttributeError, AssertionError, IndexError, RecursionError) as error:
+        # The library checks no types, and what Python then says would not help.
+        problem = "a value in it is empty or of the wrong type, such as a list for a mapping"
+        raise KubeconfigError(f"cannot load {source}: {problem}. {_ADVICE}") from error

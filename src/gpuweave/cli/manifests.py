@@ -15,6 +15,7 @@ from gpuweave.shared.kube.client import Kube
 
 _TEMPLATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job")
 _MOST_REPLICAS = 5000
+_MOST_VALUES_A_BYTE = 20
 
 
 class Workload(NamedTuple):
@@ -37,6 +38,10 @@ class _Spec(msgspec.Struct, rename="camel"):
     job_template: dict[str, Any] | None = None
 
 
+class _Template(msgspec.Struct):
+    metadata: dict[str, Any] | None = None
+
+
 class _Document(msgspec.Struct):
     kind: str
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
@@ -48,14 +53,39 @@ def read_workloads(path: Path) -> list[Workload]:
     """YAML or JSON, from standard input if `path` is "-". Kinds that make no pod are skipped."""
     try:
         text = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        workloads = [w for item in yaml.safe_load_all(text) if item for w in _workloads(item)]
+        workloads = [w for item in _documents(text) if item for w in _workloads(item)]
+        for workload in workloads:
+            _check_sendable(workload.pod)
     except OSError as error:
         raise GpuweaveError(f"cannot read {path}: {error.strerror}") from error
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError) as error:
         raise GpuweaveError(f"{path} is not a Kubernetes manifest: {error}") from error
     if not workloads:
         raise GpuweaveError(f"{path} has none of the kinds Pod, CronJob, {', '.join(_TEMPLATED)}")
     return workloads
+
+
+def _documents(text: bytes) -> list[Any]:
+    try:
+        documents = list(yaml.safe_load_all(text))
+    except Exception as error:
+        # For a date that does not exist, or a wrong tag, PyYAML raises whatever Python did.
+        raise ValueError(str(error)) from error
+    values = [*documents]
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        if len(values) > _MOST_VALUES_A_BYTE * len(text):
+            raise ValueError("its aliases contain themselves, or repeat too much")
+    return documents
+
+
+def _check_sendable(pod: dict[str, Any]) -> None:
+    msgspec.convert(pod, _Template)
+    try:
+        msgspec.json.encode(pod)
+    except TypeError as error:
+        raise ValueError("a key is not text: put quotes around on, off, yes, no or null") from error
 
 
 def _workloads(item: Any) -> Iterator[Workload]:
@@ -81,7 +111,7 @@ def _workloads(item: Any) -> Iterator[Workload]:
 
 async def admitted(kube: Kube, workload: Workload, namespace: str) -> Pod:
     """Through a dry run, so that defaults, priority and every webhook have had their say."""
-    written = msgspec.convert(workload.pod.get("metadata") or {}, dict[str, Any])
+    written = workload.pod.get("metadata") or {}
     # A name of its own, in case the pod exists already.
     metadata = {key: written.get(key) for key in ("labels", "annotations")}
     body = {

@@ -36,9 +36,10 @@ def read_settings(type_: type[S], environ: Mapping[str, str]) -> S:
         if variable not in environ:
             continue
         try:
-            values[field.name] = msgspec.convert(
-                environ[variable].strip(), field.type, strict=False
-            )
+            text = environ[variable].encode().decode().strip()
+            values[field.name] = msgspec.convert(text, field.type, strict=False)
+        except UnicodeError:
+            problems.append(f"{variable} is not UTF-8 text")
         except msgspec.ValidationError as error:
             problems.append(
                 f"{variable}={environ[variable]!r}: {error} (the default is {field.default!r})"

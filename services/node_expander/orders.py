@@ -97,7 +97,7 @@ async def expand(
 
 def _serves(claim: GpuNodeClaim) -> int:
     count = claim.metadata.annotations.get(_SERVES, "")
-    return int(count) if count.isdecimal() else 0
+    return int(count) if count.isdecimal() and len(count) < 10 else 0
 
 
 def _members(request: ExpandRequest, count: int) -> list[Member]:

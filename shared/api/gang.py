@@ -1,5 +1,6 @@
 """How a pod says that it belongs to a gang: our own keys, and those of other schedulers."""
 
+import re
 from typing import NamedTuple
 
 from gpuweave.shared.api import names
@@ -56,7 +57,7 @@ class GangKey(NamedTuple):
 def _marked(metadata: ObjectMeta) -> tuple[Marker, dict[str, str]] | None:
     for marker in MARKERS:
         values = metadata.labels if marker.is_label else metadata.annotations
-        if values.get(marker.key):
+        if values.get(marker.key, "").strip():
             return marker, values
     return None
 
@@ -80,9 +81,10 @@ def stated_size(metadata: ObjectMeta) -> int | None:
             raise ValueError(f"{marker.size_key} is missing: say how many pods must bind together")
         return None
     text = values[marker.size_key].strip()
-    if not (text.isascii() and text.isdecimal() and 1 <= int(text[:9]) <= MAX_GANG_SIZE):
+    digits = re.fullmatch(r"0*([1-9][0-9]{0,8})", text)
+    if digits is None or int(digits[1]) > MAX_GANG_SIZE:
         raise ValueError(
             f"{marker.size_key}: {text[:40]!r} is not a gang's size: "
             f"write a whole number from 1 to {MAX_GANG_SIZE}"
         )
-    return int(text)
+    return int(digits[1])

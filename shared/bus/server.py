@@ -137,7 +137,7 @@ class BusServer:
 
 def _timeout(headers: dict[str, str]) -> float:
     try:
-        return min(int(headers[TIMEOUT_HEADER]), _LONGEST_TIMEOUT * 1000) / 1000
+        return max(0, min(int(headers[TIMEOUT_HEADER]), _LONGEST_TIMEOUT * 1000)) / 1000
     except (KeyError, ValueError):
         return DEFAULT_TIMEOUT
 

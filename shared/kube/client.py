@@ -211,6 +211,9 @@ async def _refusal(response: aiohttp.ClientResponse) -> KubeRefusal:
         message = decode_json(text, _Status).message
     except msgspec.DecodeError:
         message = f"{response.status} for {response.url.path}: {text.strip()[:200]}"
-    retry_after = response.headers.get("Retry-After", "")
     kind = {404: NotFound, 409: Conflict}.get(response.status, KubeRefusal)
-    return kind(response.status, message, float(retry_after) if retry_after.isdigit() else 0)
+    return kind(response.status, message, retry_seconds(response.headers.get("Retry-After", "")))
+
+
+def retry_seconds(header: str) -> float:
+    return float(header) if header.isdecimal() and len(header) <= 5 else 0

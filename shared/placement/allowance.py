@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from gpuweave.shared.api.card_models import BUILT_IN_TFLOPS
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.api.selectors import Selector, selects
 from gpuweave.shared.placement.demand import Demand
@@ -25,6 +26,9 @@ from gpuweave.shared.placement.quota import (
     total_of,
 )
 
+# In GFLOPS. It stands in for the rating of a card that this leader has never seen.
+_FASTEST = round(max(BUILT_IN_TFLOPS.values()) * 1000)
+
 
 def amounts_held(holder: Holder, node: NodeState) -> Amounts:
     pods = int(bool(holder.slices) and not holder.egpu)
@@ -35,10 +39,12 @@ def amounts_held(holder: Holder, node: NodeState) -> Amounts:
         for part in slices
     )
     # A card that is not listed just now must free no quota, so it counts as whole.
-    unlisted = sum(WHOLE_CARD - part.compute_milli for part in slices if part.uuid not in kinds)
+    gpus, gflops = total.gpus, total.gflops
+    for part in (part for part in slices if part.uuid not in kinds):
+        gpus += (WHOLE_CARD - part.compute_milli) * ONE_GPU // WHOLE_CARD
+        gflops += part.compute_milli * node.last_gflops.get(part.uuid, _FASTEST) // WHOLE_CARD
     stated = None if holder.drawn_from else holder.stated_gflops
-    gpus = total.gpus + unlisted * ONE_GPU // WHOLE_CARD
-    return total._replace(gflops=stated or total.gflops, gpus=gpus, pods=pods)
+    return total._replace(gflops=stated or gflops, gpus=gpus, pods=pods)
 
 
 class _Account:

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.proxy import proxy_for
 from tests.support.cloud import QUICK, cloud_of, restart_expander
-from tests.support.proxy import proxy_for
 from tests.support.world import world_on
 
 

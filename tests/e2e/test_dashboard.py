@@ -2,6 +2,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from benchmarks.dashboard import dashboard_of
+from benchmarks.proxy import proxy_for
 from gpuweave.cli.reading import read_cluster
 from gpuweave.dashboard.running import running_dashboard
 from gpuweave.sandbox.install import apply
@@ -16,7 +17,6 @@ from gpuweave.shared.placement.machine import CardKind
 from tests.support.builders import GIB, machine
 from tests.support.cloud import ONE
 from tests.support.pages import search, shows, texts
-from tests.support.proxy import proxy_for
 from tests.support.world import eventually
 
 HOSTILE = "<img src=x onerror=alert(1)>"

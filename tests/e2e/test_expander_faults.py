@@ -6,6 +6,7 @@ import json
 import pytest
 from aiohttp import web
 
+from benchmarks.proxy import proxy_for
 from gpuweave.sandbox.probes import wait_for_service
 from gpuweave.shared.api.karpenter import NODE_CLAIMS
 from gpuweave.shared.api.names import SYSTEM_NAMESPACE
@@ -15,7 +16,6 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.kube.lease import LEASES
 from tests.support.builders import machine
 from tests.support.cloud import EXPANDER, ONE, QUICK, cloud_of, restart_expander
-from tests.support.proxy import proxy_for
 from tests.support.world import eventually
 
 WHOLE = {"share": "1"}

@@ -7,6 +7,7 @@ import shutil
 import aiohttp
 import pytest
 
+from benchmarks.proxy import proxy_for
 from gpuweave.sandbox.install import apply
 from gpuweave.sandbox.machines import add_machines
 from gpuweave.sandbox.probes import wait_for_service
@@ -32,7 +33,6 @@ from tests.support.holds import (
     submit,
     tag_of,
 )
-from tests.support.proxy import proxy_for
 from tests.support.world import NOW, World, eventually
 
 COUNTER = "pod-counter"

@@ -1,0 +1,76 @@
+"""Each service's memory under churn: `python -m benchmarks.memory`."""
+
+import argparse
+import asyncio
+import statistics
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.churn.tenants import machine
+from benchmarks.churn.users import users_of
+from benchmarks.workload import memory_mib
+from gpuweave.sandbox.cluster import running_sandbox
+from gpuweave.sandbox.processes import SERVICES, replica_names
+
+_REPLICAS = 2
+_SAMPLES_A_PART = 20
+_PARTS = 6
+_FLAT = 1.02
+
+
+def parts(samples: Sequence[float]) -> list[float]:
+    starts = range(0, len(samples), _SAMPLES_A_PART)
+    return [statistics.median(samples[start : start + _SAMPLES_A_PART]) for start in starts]
+
+
+async def _no_revision() -> int:
+    return 0
+
+
+async def measure(minutes: float, pause: float, seed: int) -> tuple[int, dict[str, list[float]]]:
+    """Gives the binds, and each process's resident MiB. A process that exits ends the run."""
+    names = [name for service in SERVICES for name in replica_names(service, _REPLICAS)]
+    samples: dict[str, list[float]] = {name: [] for name in ("bus-keeper", *names)}
+    with tempfile.TemporaryDirectory(prefix="gpuweave-memory-") as directory:
+        async with (
+            running_sandbox(
+                Path(directory),
+                machines=[machine("with-agent")],
+                with_agents=True,
+                bare=True,
+                replicas=_REPLICAS,
+            ) as box,
+            users_of(box, seed, 60, _no_revision, pause) as users,
+            users.gate.opened(),
+        ):
+            for _ in range(_PARTS * _SAMPLES_A_PART):
+                await asyncio.sleep(60 * minutes / _PARTS / _SAMPLES_A_PART)
+                for name, taken in samples.items():
+                    taken.append(memory_mib(box.pid(name), "VmRSS"))
+    return users.census.binds, samples
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--pause", type=float, default=0.2, help="seconds between a user's pods")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    binds, samples = uvloop.run(measure(arguments.minutes, arguments.pause, arguments.seed))
+    print(f"{binds:,} binds. Median resident MiB in each sixth of {arguments.minutes:g} minutes:")
+    grew = False
+    for name, taken in samples.items():
+        medians = parts(taken)
+        # The first sixth is left out: caches and pools fill in it.
+        growth = medians[-1] / medians[1]
+        grew |= growth > _FLAT
+        print(f"{name:18}", *(f"{mib:6.1f}" for mib in medians), f"{growth - 1:+7.1%}")
+    return grew
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -81,12 +81,20 @@ class Tenants:
         """It goes with its pods still on it, as a lost machine does."""
         with suppress(GpuweaveError):
             await add_machines(self._kube, [self._machine()])
-        listed = (await list_all(self._kube, NODES.path(), KubeObject)).items
-        ours = sorted(n.metadata.name for n in listed if n.metadata.name.startswith("node-"))
+        ours = sorted(name for name in await self._names(NODES) if name.startswith("node-"))
         for name in ours[: -self._nodes]:
+            await self._kube.delete(NODES.path(name=name))
+        await self.collect_gpu_nodes()
+
+    async def collect_gpu_nodes(self) -> None:
+        """Those whose Node is gone."""
+        for name in await self._names(GPU_NODES) - await self._names(NODES):
             with suppress(NotFound):
                 await self._kube.delete(GPU_NODES.path(name=name))
-            await self._kube.delete(NODES.path(name=name))
+
+    async def _names(self, kind: Kind) -> set[str]:
+        listing = await list_all(self._kube, kind.path(), KubeObject)
+        return {item.metadata.name for item in listing.items}
 
     def _machine(self) -> Machine:
         return machine(f"node-{next(self._serial):06}", self._dice.choice(_KINDS))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Annotated
 
 import msgspec
 
@@ -28,7 +29,8 @@ _rounded = partial(round, ndigits=9)
 
 class _StoredPage(Stamp, frozen=True):
     page: Page
-    since: float
+    since: Annotated[float, msgspec.Meta(ge=0, lt=1 << 37)]
+    """Within the years that a date can show. The earliest of them all spreads to every page."""
     balances: list[Balance]
 
 

@@ -1,7 +1,10 @@
 """The stored form of the ledger: one value for each node."""
 
+from typing import Annotated
+
 import msgspec
 
+from gpuweave.shared.api.bus import Name, Namespace
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.bus.client import MAX_BODY_BYTES
@@ -20,10 +23,10 @@ class PodHold(Record, frozen=True):
 
 
 class ClaimHold(Record, frozen=True):
-    namespace: str
-    id: str
+    namespace: Namespace
+    id: Name
     gpus: tuple[Slice, ...]
-    expires_at: float
+    expires_at: Annotated[float, msgspec.Meta(ge=0)]
     terms: str
     exclusive: bool = False
     stated_gflops: int | None = None

@@ -51,6 +51,10 @@ class HoldSettings(Settings, frozen=True):
 class _StoredHold(Stamp, frozen=True):
     hold: Hold
 
+    def __post_init__(self) -> None:
+        if min(self.hold.number, self.hold.expires_at) < 0:
+            raise ValueError("no leader stored this hold")
+
 
 class Desk:
     def __init__(

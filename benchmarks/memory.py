@@ -7,12 +7,13 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import uvloop
 
 from benchmarks.churn.tenants import machine
 from benchmarks.churn.users import users_of
-from benchmarks.workload import memory_mib
+from benchmarks.workload import logged, memory_mib
 from gpuweave.sandbox.cluster import running_sandbox
 from gpuweave.sandbox.processes import SERVICES, replica_names
 
@@ -31,8 +32,14 @@ async def _no_revision() -> int:
     return 0
 
 
-async def measure(minutes: float, pause: float, seed: int) -> tuple[int, dict[str, list[float]]]:
-    """Gives the binds, and each process's resident MiB. A process that exits ends the run."""
+class Measured(NamedTuple):
+    binds: int
+    resident_mib: dict[str, list[float]]
+    repairs: list[str]
+
+
+async def measure(minutes: float, pause: float, seed: int) -> Measured:
+    """A process that exits ends the run."""
     names = [name for service in SERVICES for name in replica_names(service, _REPLICAS)]
     samples: dict[str, list[float]] = {name: [] for name in ("bus-keeper", *names)}
     with tempfile.TemporaryDirectory(prefix="gpuweave-memory-") as directory:
@@ -43,6 +50,7 @@ async def measure(minutes: float, pause: float, seed: int) -> tuple[int, dict[st
                 with_agents=True,
                 bare=True,
                 replicas=_REPLICAS,
+                environ={"GPUWEAVE_AUDIT_SECONDS": "10"},
             ) as box,
             users_of(box, seed, 60, _no_revision, pause) as users,
             users.gate.opened(),
@@ -51,7 +59,7 @@ async def measure(minutes: float, pause: float, seed: int) -> tuple[int, dict[st
                 await asyncio.sleep(60 * minutes / _PARTS / _SAMPLES_A_PART)
                 for name, taken in samples.items():
                     taken.append(memory_mib(box.pid(name), "VmRSS"))
-    return users.census.binds, samples
+        return Measured(users.census.binds, samples, list(logged(box, names, "repaired ")))
 
 
 def main() -> int:
@@ -60,8 +68,10 @@ def main() -> int:
     parser.add_argument("--pause", type=float, default=0.2, help="seconds between a user's pods")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    binds, samples = uvloop.run(measure(arguments.minutes, arguments.pause, arguments.seed))
-    print(f"{binds:,} binds. Median resident MiB in each sixth of {arguments.minutes:g} minutes:")
+    minutes = arguments.minutes
+    binds, samples, repairs = uvloop.run(measure(minutes, arguments.pause, arguments.seed))
+    print(f"{binds:,} binds, and {len(repairs)} repairs of the ledger", *repairs, sep="\n")
+    print(f"Median resident MiB in each sixth of {minutes:g} minutes:")
     grew = False
     for name, taken in samples.items():
         medians = parts(taken)
@@ -69,7 +79,7 @@ def main() -> int:
         growth = medians[-1] / medians[1]
         grew |= growth > _FLAT
         print(f"{name:18}", *(f"{mib:6.1f}" for mib in medians), f"{growth - 1:+7.1%}")
-    return grew
+    return grew or bool(repairs)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import random
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gpuweave.sandbox.handle import Sandbox
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.kube.client import Kube
@@ -133,6 +134,12 @@ def memory_mib(pid: int, field: str) -> float:
 
 def peak_mib(pid: int) -> float:
     return memory_mib(pid, "VmHWM")
+
+
+def logged(box: Sandbox, processes: Iterable[str], words: str) -> Iterator[str]:
+    for name in processes:
+        with box.log(name).open() as log:
+            yield from (f"{name}: {line.strip()[-600:]}" for line in log if words in line)
 
 
 def cpu_report(before: dict[str, float], after: dict[str, float], count: int, unit: str) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from benchmarks import workload
 from benchmarks.churn.census import Census, SeenPod, Stage
 from benchmarks.churn.tenants import Team, Tenants
+from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.kube.client import Kube, NotFound
 
@@ -75,7 +76,11 @@ class Pods:
         await self._end_with_gang(pod)
 
     async def make_room(self, count: int) -> None:
-        """Ends what is over, and some bound pods."""
+        """Ends what is over, what is on a lost node as Kubernetes would, and some more."""
+        nodes = await self._tenants.names(NODES)
+        for lost in list(self._census.pods.values()):
+            if lost.spec.node_name and lost.spec.node_name not in nodes:
+                await self._end_with_gang(lost, at_once=True)
         while pod := self._oldest("over", 0):
             await self._end_with_gang(pod)
         for _ in range(count):
@@ -102,7 +107,7 @@ class Pods:
                 return self._census.pods[key]
         return None
 
-    async def _end_with_gang(self, pod: SeenPod) -> None:
+    async def _end_with_gang(self, pod: SeenPod, at_once: bool = False) -> None:
         pods = self._census.pods.values()
         members = [other for other in pods if other.gang == pod.gang] if pod.gang else [pod]
         keys = {member.metadata.key for member in members}
@@ -110,15 +115,15 @@ class Pods:
         try:
             for member in members:
                 with suppress(NotFound):
-                    await self._end(member)
+                    await self._end(member, at_once)
         finally:
             # By then the watch has shown what came of it.
             asyncio.get_running_loop().call_later(1, self._ending.difference_update, keys)
 
-    async def _end(self, pod: SeenPod) -> None:
+    async def _end(self, pod: SeenPod, at_once: bool) -> None:
         """No kubelet runs, so a pod that ends gently is removed in a later turn."""
         path = PODS.path(pod.metadata.namespace, pod.metadata.name)
-        way = self._dice.random() if pod.stage == "bound" else 1
+        way = self._dice.random() if pod.stage == "bound" and not at_once else 1
         if way < 0.05:
             await self._kube.delete(path)
         elif way < 0.1:

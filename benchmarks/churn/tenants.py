@@ -81,18 +81,18 @@ class Tenants:
         """It goes with its pods still on it, as a lost machine does."""
         with suppress(GpuweaveError):
             await add_machines(self._kube, [self._machine()])
-        ours = sorted(name for name in await self._names(NODES) if name.startswith("node-"))
+        ours = sorted(name for name in await self.names(NODES) if name.startswith("node-"))
         for name in ours[: -self._nodes]:
             await self._kube.delete(NODES.path(name=name))
         await self.collect_gpu_nodes()
 
     async def collect_gpu_nodes(self) -> None:
         """Those whose Node is gone."""
-        for name in await self._names(GPU_NODES) - await self._names(NODES):
+        for name in await self.names(GPU_NODES) - await self.names(NODES):
             with suppress(NotFound):
                 await self._kube.delete(GPU_NODES.path(name=name))
 
-    async def _names(self, kind: Kind) -> set[str]:
+    async def names(self, kind: Kind) -> set[str]:
         listing = await list_all(self._kube, kind.path(), KubeObject)
         return {item.metadata.name for item in listing.items}
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import msgspec
@@ -20,6 +20,8 @@ from gpuweave.shared.kube.listing import list_all
 
 _PATIENCE_SECONDS = 100
 _ROOM_FOR = 20
+# Longer than the allocator waits before it tries a failed bind again.
+_QUIET_SECONDS = 11
 
 
 async def _until_none(find: Callable[[], Awaitable[list[str]]]) -> list[str]:
@@ -40,7 +42,7 @@ async def _holders(users: Users, subject: str, **request: str) -> list[str]:
     return [f"{subject} still has {item}" for item in msgspec.json.decode(reply)["items"]]
 
 
-async def settle(rig: Rig, users: Users, quiet_seconds: float) -> list[str]:
+async def settle(rig: Rig, users: Users) -> list[str]:
     """Returns once nothing has bound for a while, with any claims that outlived their leases."""
     await rig.until_whole()
     await users.census.informer.resync()
@@ -49,7 +51,7 @@ async def settle(rig: Rig, users: Users, quiet_seconds: float) -> list[str]:
     binds = None
     while binds != users.census.binds:
         binds = users.census.binds
-        await asyncio.sleep(quiet_seconds)
+        await asyncio.sleep(_QUIET_SECONDS)
     return left
 
 
@@ -81,9 +83,3 @@ async def leaks(users: Users) -> list[str]:
         kube, (workload.pod(f"whole-{n}", {}, {"share": "1"}) for n in range(cards))
     )
     return found + await _until_none(unbound)
-
-
-def logged(rig: Rig, names: Iterable[str], words: str) -> Iterator[str]:
-    for name in names:
-        with rig.box.log(name).open() as log:
-            yield from (f"{name}: {line.strip()[-600:]}" for line in log if words in line)

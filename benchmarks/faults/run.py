@@ -15,11 +15,12 @@ from pathlib import Path
 from benchmarks.churn.clients import CARDS
 from benchmarks.churn.users import Users, users_of
 from benchmarks.faults import checker
-from benchmarks.faults.aftermath import leaks, logged, settle
+from benchmarks.faults.aftermath import leaks, settle
 from benchmarks.faults.leased import broken_leases
 from benchmarks.faults.plan import Fault, plan
 from benchmarks.faults.rig import Rig, rigged
 from benchmarks.faults.sabotage import Safeguard, environ_without
+from benchmarks.workload import logged
 from gpuweave.sandbox.waiting import together
 from gpuweave.shared.api.meta import KubeObject, Record
 from gpuweave.shared.api.names import SYSTEM_NAMESPACE
@@ -30,6 +31,7 @@ from gpuweave.shared.kube.lease import LEASES
 _FAULTS_TO_A_PAUSE = 100
 _ROUNDS_AT_ONCE = 2
 _STUCK_SECONDS = 120
+_LAG_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,6 @@ class Trial:
     without: Safeguard | None = None
     lease_seconds: int = 20
     """Of claims, and of holds that wait for their pods."""
-    quiet_seconds: float = 11
-    """Longer than the allocator waits before it tries a failed bind again."""
 
 
 @dataclass
@@ -135,7 +135,7 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
             for start in range(0, len(rounds), each):
                 await this.storm(rounds[start : start + each])
                 say("settling")
-                outcome.problems += await settle(rig, users, trial.quiet_seconds)
+                outcome.problems += await settle(rig, users)
                 settled.append(await revision())
             say("emptying the fleet")
             outcome.problems += await leaks(users)
@@ -150,11 +150,11 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         if t.offer is CARDS and t.until.time > t.since.time
     ]
     say("checking")
-    verdict = checker.check(history, claims, settled)
+    verdict = checker.check(history, claims, settled, _LAG_SECONDS)
     outcome.problems += [
         *map(str, verdict.violations),
         *broken_leases(tenures, rig.store_losses, this.takeovers),
-        *logged(rig, rig.proxies, "Traceback"),
+        *logged(rig.box, rig.proxies, "Traceback"),
     ]
     outcome.counts = {
         "binds": verdict.binds,
@@ -163,6 +163,6 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         "takeovers": sum(len(times) - 1 for times in this.takeovers.values()),
         "bus leases": len(tenures),
         "bus leases lost": sum(tenure.lost_at is not None for tenure in tenures),
-        "ledger repairs": len(list(logged(rig, rig.proxies, "repair"))),
+        "ledger repairs": len(list(logged(rig.box, rig.proxies, "repaired "))),
     }
     return outcome

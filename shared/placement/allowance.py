@@ -26,23 +26,23 @@ from gpuweave.shared.placement.quota import (
     total_of,
 )
 
-# In GFLOPS. It stands in for the rating of a card that this leader has never seen.
-_FASTEST = round(max(BUILT_IN_TFLOPS.values()) * 1000)
+_FASTEST_GFLOPS = round(max(BUILT_IN_TFLOPS.values()) * 1000)
 
 
 def amounts_held(holder: Holder, node: NodeState) -> Amounts:
     pods = int(bool(holder.slices) and not holder.egpu)
     slices = node.own_slices(holder)
     kinds = {card.uuid: card.kind for card in node.machine.cards} if node.machine else {}
+    kinds |= node.last_kinds
     total = total_of(
         slice_amounts(Need(part.vram_mib, part.compute_milli), kinds.get(part.uuid))
         for part in slices
     )
-    # A card that is not listed just now must free no quota, so it counts as whole.
+    # A card that this leader has never seen must free no quota: it counts as whole, and fastest.
     gpus, gflops = total.gpus, total.gflops
     for part in (part for part in slices if part.uuid not in kinds):
         gpus += (WHOLE_CARD - part.compute_milli) * ONE_GPU // WHOLE_CARD
-        gflops += part.compute_milli * node.last_gflops.get(part.uuid, _FASTEST) // WHOLE_CARD
+        gflops += part.compute_milli * _FASTEST_GFLOPS // WHOLE_CARD
     stated = None if holder.drawn_from else holder.stated_gflops
     return total._replace(gflops=stated or gflops, gpus=gpus, pods=pods)
 

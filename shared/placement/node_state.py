@@ -6,7 +6,7 @@ from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.node import plugin_resource
 from gpuweave.shared.api.request import WHOLE_CARD
 from gpuweave.shared.placement.holder import Holder
-from gpuweave.shared.placement.machine import Machine
+from gpuweave.shared.placement.machine import CardKind, Machine
 from gpuweave.shared.placement.needs import Need, footprint
 
 
@@ -32,17 +32,17 @@ class NodeState:
         """By the id of each pod that draws: what no EGPU covers."""
         self.other_owner = ""
         """Why the cards are not ours to grant, if they are not."""
-        self.last_gflops: dict[str, int] = {}
-        """By UUID: the rating of each card that was held when the node ceased to list it."""
+        self.last_kinds: dict[str, CardKind] = {}
+        """By UUID: the kind of each card that was held when the node ceased to list it."""
         self._positions: dict[str, int] = {}
         self._machines_owner = ""
 
     def set_machine(self, machine: Machine | None) -> None:
         cards = machine.cards if machine else ()
-        before = {c.uuid: c.kind.gflops for c in self.machine.cards} if self.machine else {}
+        before = {c.uuid: c.kind for c in self.machine.cards} if self.machine else {}
         unlisted = {part.uuid for holder in self.holders.values() for part in holder.slices}
         unlisted.difference_update(card.uuid for card in cards)
-        self.last_gflops = {u: n for u, n in (self.last_gflops | before).items() if u in unlisted}
+        self.last_kinds = {u: k for u, k in (self.last_kinds | before).items() if u in unlisted}
         self.machine = machine
         self.vram_room = [card.kind.vram_room for card in cards]
         self.compute_room = [card.kind.compute_room for card in cards]

@@ -198,8 +198,8 @@ def test_a_deleted_quota_is_no_limit(history):
     assert history.broken() == []
 
 
-@pytest.mark.parametrize(("vanishes", "broken"), [(True, []), (False, ["quota"])])
-def test_memory_on_a_vanished_card_is_no_fraction_of_one(history, vanishes, broken):
+@pytest.mark.parametrize("vanishes", [True, False])
+def test_a_card_that_vanishes_frees_no_quota(history, vanishes):
     history.quota(gpus="0.5")
     history.lead_for(32)
     history.node("n2")
@@ -208,7 +208,7 @@ def test_memory_on_a_vanished_card_is_no_fraction_of_one(history, vanishes, brok
     if vanishes:
         history.write("gpuweave.io/gpunodes/n2")
     history.half("b")
-    assert history.broken() == broken
+    assert history.broken() == ["quota"]
 
 
 @pytest.mark.parametrize(

@@ -145,14 +145,17 @@ class Quota(Granting):
                 assert counted == used[amount] or not self.is_certain(namespace), amount
 
 
-@pytest.mark.parametrize(("was_seen", "gflops"), [(True, 32_500), (False, 1_250_000)])
-def test_compute_on_a_card_that_is_not_listed_frees_no_quota(was_seen, gflops):
+@pytest.mark.parametrize(
+    ("was_seen", "gflops", "gpus"), [(True, 32_500, 500_000), (False, 1_250_000, 1_000_000)]
+)
+def test_a_card_that_is_not_listed_frees_no_quota(was_seen, gflops, gpus):
     fleet = fleet_of(machine(cards=int(was_seen)), half := holder(vram=1, compute=500))
 
     fleet.set_machine("n1", machine(cards=0))
     fleet.set_machine("n1", None)
 
-    assert amounts_held(half, fleet.nodes["n1"]).gflops == gflops
+    held = amounts_held(half, fleet.nodes["n1"])
+    assert (held.gflops, held.gpus) == (gflops, gpus)
 
 
 TestLedger, TestQuota = Ledger.TestCase, Quota.TestCase

@@ -65,9 +65,6 @@ class Cards:
         cards = {card.uuid: card for card in node.spec.gpus} if node else {}
         self.inventories[name].change(self._verdict.revision, cards)
 
-    def exists(self, node: str, uuid: str) -> bool:
-        return node in self.nodes and uuid in self.inventories[node].now
-
     def take(
         self, who: str, namespace: str, node: str, grant: Sequence[Slice], horizon: int
     ) -> Holding:

@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from benchmarks.faults.checker.asks import WHOLE, mebibytes
-from benchmarks.faults.checker.cards import Cards
 from benchmarks.faults.checker.holders import Holding
 from benchmarks.faults.checker.lag import Timeline
 from benchmarks.faults.checker.objects import Card, QuotaObject, Slice, Totals
@@ -66,10 +65,9 @@ class _Account:
 
 
 class Quotas:
-    def __init__(self, verdict: Verdict, cards: Cards) -> None:
+    def __init__(self, verdict: Verdict) -> None:
         self._accounts: dict[str, _Account] = defaultdict(_Account)
         self._verdict = verdict
-        self._cards = cards
 
     def changed(self, key: str, quota: QuotaObject | None) -> None:
         account = self._accounts[key.partition("/")[0]]
@@ -106,22 +104,9 @@ class Quotas:
     def _judge_excess(self, holding: Holding, account: _Account, limits: list[Amounts]) -> None:
         if any(map(account.used.within, limits)):
             self._verdict.saw("grants that only an earlier quota allowed")
-        elif any(map(self._without_vanished_cards(account).within, limits)):
-            self._verdict.saw("grants that a quota allowed as cards had vanished")
         else:
             self._verdict.broke(
                 Promise.QUOTA,
                 f"{holding.who} takes its namespace to {account.used}. "
                 f"Its quota was lately {', or '.join(map(str, dict.fromkeys(limits)))}",
             )
-
-    def _without_vanished_cards(self, account: _Account) -> Amounts:
-        """Memory on a card that is no longer listed is no known fraction of it."""
-        gpus = sum(
-            cost([(part, card)]).gpus
-            if self._cards.exists(holding.node, card.uuid)
-            else part.compute * _ONE_GPU // WHOLE
-            for holding in account.holders
-            for part, card in holding.parts
-        )
-        return account.used._replace(gpus=gpus)

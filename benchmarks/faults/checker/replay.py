@@ -52,7 +52,7 @@ class _Replay:
     ) -> None:
         self._verdict = verdict = Verdict(revision=1)
         self._cards = cards = Cards(verdict)
-        self._quotas = quotas = Quotas(verdict, cards)
+        self._quotas = quotas = Quotas(verdict)
         self._leases = leases = Leases(verdict, lag_seconds)
         self._pods = pods = Pods(verdict, cards, quotas, leases)
         self._readers = [

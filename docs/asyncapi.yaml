@@ -846,8 +846,11 @@ components:
           $ref: '#/components/schemas/Wanted'
         nodeSelector:
           type: object
+          propertyNames:
+            maxLength: 317
           additionalProperties:
             type: string
+            maxLength: 317
           maxProperties: 64
           default: {}
       required:
@@ -1366,6 +1369,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/GpuRequest'
+          maxItems: 16
           default: []
         revision:
           type: string

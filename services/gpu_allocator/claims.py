@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -33,6 +34,8 @@ from gpuweave.shared.telemetry import traceparent_of
 
 log = logging.getLogger(__name__)
 
+MOST_CLAIMS = 100_000
+MOST_CLAIMS_A_NAMESPACE = 25_000
 _REAP_SECONDS = 0.25
 
 
@@ -52,6 +55,7 @@ class Claims:
         self._binder = binder
         self._events = events
         self._expiries = Deadlines[str]()
+        self._by_namespace: Counter[str] = Counter()
 
     def restore(self, records: Iterable[NodeRecord]) -> None:
         latest = time.time() + LONGEST_LEASE_SECONDS
@@ -88,6 +92,7 @@ class Claims:
         holder = self._live(request)
         is_new = holder is None
         if holder is None:
+            self._check_count(request.namespace)
             placement = place(self._fleet, demand, self._policy)
             if placement is None:
                 report = Reporter(self._fleet, self._policy).demand(demand)
@@ -152,6 +157,14 @@ class Claims:
         expires_at = timestamp(holder.claim.expires_at)
         return messages.ClaimReply(request.id, holder.node, holder.slices, expires_at)
 
+    def _check_count(self, namespace: str) -> None:
+        if self._by_namespace[namespace] >= MOST_CLAIMS_A_NAMESPACE:
+            message = f"a namespace may hold {MOST_CLAIMS_A_NAMESPACE:,} claims: release some"
+            raise BusError(ErrorCode.BUSY, message)
+        if len(self._expiries) >= MOST_CLAIMS:
+            message = f"the fleet may hold {MOST_CLAIMS:,} claims: release some"
+            raise BusError(ErrorCode.BUSY, message)
+
     def _live(self, request: messages.ClaimRef) -> Holder | None:
         holder_id = claim_id(request.namespace, request.id)
         if self._expiries.get(holder_id, float("inf")) <= time.time():
@@ -160,10 +173,15 @@ class Claims:
 
     def _hold(self, holder: Holder) -> None:
         assert holder.claim is not None
+        self._by_namespace[holder.namespace] += holder.id not in self._expiries
         self._expiries[holder.id] = holder.claim.expires_at
         self._cluster.hold(holder)
 
     def _drop(self, holder_id: str) -> None:
+        namespace = holder_id.partition("/")[0]
+        self._by_namespace[namespace] -= 1
+        if not self._by_namespace[namespace]:
+            del self._by_namespace[namespace]
         del self._expiries[holder_id]
         self._cluster.release(holder_id)
 

@@ -32,6 +32,7 @@ from gpuweave.shared.api.pod import Pod
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.kv import Bucket
 from gpuweave.shared.bus.server import BusServer
+from gpuweave.shared.bus.turns import LONGEST_WAIT_SECONDS
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Conflict
 from gpuweave.shared.kube.cluster import Cluster
@@ -46,6 +47,7 @@ log = logging.getLogger(__name__)
 _WRITES_BEHIND_PER_SECOND = 200
 _BUSY_IN_FLIGHT = 32
 _DRAIN_SECONDS = 3
+_LONGEST_REST_SECONDS = 0.25
 
 
 class Leader:
@@ -90,7 +92,7 @@ class Leader:
         self._node_marks = NodeMarks(kube, cluster.fleet, leadership, pace)
         self._auditor = Auditor(kube, cluster, self._ledger, leadership, metrics, pace)
         self._audit_seconds = settings.audit_seconds
-        self._server = BusServer(bus, runtime.tracer, runtime.metrics)
+        self._server = BusServer(bus, runtime.tracer, runtime.metrics, self._binds_first)
         bus.on_reconnect.append(self._ledger.store_may_be_lost)
 
     async def take_over(self, clean: bool) -> None:
@@ -186,6 +188,15 @@ class Leader:
             return await handler(request)
 
         await self._server.serve(endpoint, as_leader)
+
+    async def _binds_first(self, last_turn: float) -> None:
+        """While pods bind, requests get a quarter of the time at most."""
+        if last_turn and self._binder.in_flight:
+            await asyncio.sleep(min(3 * last_turn, _LONGEST_REST_SECONDS))
+        # Requests that began meanwhile would all run at once when the Lease is renewed.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+                await self._leadership.held()
 
     def _bound(self, decision: Decision, pod: Pod) -> None:
         holder = decision.holder

@@ -11,6 +11,8 @@ from gpuweave.shared.runner import Runtime, Service
 
 _NAME = "node-expander"
 _DRAIN_SECONDS = 2
+# Orders are placed one at a time, in line with the rounds that buy for waiting pods.
+_ORDERS_AT_ONCE = 8
 
 
 async def main(runtime: Runtime, settings: ExpanderSettings) -> None:
@@ -26,7 +28,7 @@ async def main(runtime: Runtime, settings: ExpanderSettings) -> None:
             expander = Expander(runtime, links, books, term.leadership, settings)
             runtime.spawn("rounds", expander.run())
             server = BusServer(links.bus, runtime.tracer, runtime.metrics)
-            await server.serve(EXPAND, expander.expand)
+            await server.serve(EXPAND, expander.expand, _ORDERS_AT_ONCE)
             await server.serve(LIST, expander.nodes)
             await runtime.stopping()
             await server.drain(_DRAIN_SECONDS)

@@ -22,6 +22,8 @@ from gpuweave.shared.api.reasons import NodeVerdict, Reason
 
 HolderKind = Literal["pod", "claim", "egpu"]
 _Value = str | int | float | None
+# The longest key that Kubernetes allows a label.
+_Label = Annotated[str, Meta(max_length=317)]
 
 
 class Wanted(Asked, frozen=True):
@@ -45,7 +47,7 @@ class RenewRequest(ClaimRef, frozen=True):
 
 class AllocateRequest(RenewRequest, frozen=True, kw_only=True):
     request: Wanted
-    node_selector: Annotated[dict[str, str], Meta(max_length=64)] = {}
+    node_selector: Annotated[dict[_Label, _Label], Meta(max_length=64)] = {}
 
 
 class ClaimReply(Answer, frozen=True):

@@ -1,8 +1,12 @@
 """The `quota.*` subjects."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from gpuweave.shared.api.bus import Answer, Asked, Endpoint, Namespace
 from gpuweave.shared.api.quota import GpuQuotaSpec, QuotaDefaults, Totals
-from gpuweave.shared.api.request import Requests
+from gpuweave.shared.api.request import MAX_GRANTS, Requests
 
 
 class QuotaRequest(Asked, frozen=True):
@@ -10,7 +14,7 @@ class QuotaRequest(Asked, frozen=True):
 
 
 class AdmitRequest(QuotaRequest, frozen=True):
-    requests: Requests = ()
+    requests: Annotated[Requests, Meta(max_length=MAX_GRANTS)] = ()
     """One pod's, in normal form. With none, the reply only gives the defaults."""
     revision: str = ""
     """Of the quotas as the caller knows them. The reply is made from these or from later ones."""

@@ -3,13 +3,15 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import msgspec
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.subscription import Subscription
 from opentelemetry import trace
 
 from gpuweave.shared.api.bus import (
@@ -47,10 +49,20 @@ Page = TypeVar("Page", bound=_HasNext)
 
 
 class _Client(Client):
-    async def _process_msg(self, *message: Any) -> None:
+    def __init__(self) -> None:
+        super().__init__()
+        self.receivers: dict[int, Callable[[str, str, bytes, bytes], Awaitable[None]]] = {}
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
         # A subject that is not UTF-8 would end the read loop, and leave the connection deaf.
         with suppress(UnicodeDecodeError):
-            await super()._process_msg(*message)
+            if receive := self.receivers.get(sid):
+                with suppress(nats.errors.Error):
+                    await receive(subject.decode(), reply.decode(), data, headers or b"")
+            else:
+                await super()._process_msg(sid, subject, reply, data, headers)
 
     async def _flusher(self) -> None:
         # Left in parts, each message would be a TLS record of its own.
@@ -68,16 +80,19 @@ class Bus:
     """Use it as an async context manager."""
 
     def __init__(self) -> None:
-        self.nats: Client = _Client()
+        self.nats = _Client()
         self.on_reconnect: list[Callable[[], None]] = []
         self._closed = asyncio.Event()
         self._has_connected = False
+        self._origin: tuple[BusAccess, str] | None = None
+        self._twin: Bus | None = None
 
     @classmethod
     async def connect(cls, access: BusAccess, name: str, *, wait: bool = False) -> Self:
         """With `wait`, keeps trying until NATS is up. Once connected, it reconnects for ever."""
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
         bus = cls()
+        bus._origin = access, name
         last_error = ""
         failures = itertools.count(1)
         keys = await Keys.read(access.login or Login, wait)
@@ -132,6 +147,8 @@ class Bus:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._twin:
+            await self._twin.__aexit__()
         with suppress(OSError, RuntimeError, nats.errors.Error):
             await self.nats.close()
 
@@ -139,6 +156,26 @@ class Bus:
         """Raises when the server closes the connection for good, which reconnection never mends."""
         await self._closed.wait()
         raise BusError(ErrorCode.UNAVAILABLE, f"NATS closed the connection: {self.nats.last_error}")
+
+    async def twin(self) -> "Bus":
+        """A second connection with the same login. It ends with this one."""
+        if self._twin is None:
+            assert self._origin is not None
+            self._twin = await Bus.connect(*self._origin, wait=True)
+            self._twin._closed = self._closed
+        return self._twin
+
+    async def receive(
+        self, subject: str, on_message: Callable[["Bus", str, str, bytes, bytes], Awaitable[None]]
+    ) -> Subscription:
+        """`on_message` gets this bus, the subject, the reply subject, the body and raw headers.
+
+        It runs in the read loop, so it must be quick. nats-py's own queue would drop messages
+        in silence when full.
+        """
+        subscription = await self.nats.subscribe(subject)
+        self.nats.receivers[subscription._id] = partial(on_message, self)
+        return subscription
 
     async def call(
         self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = DEFAULT_TIMEOUT

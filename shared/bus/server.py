@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import nats.errors
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from opentelemetry import context
 from opentelemetry.trace import SpanKind, StatusCode, Tracer, get_current_span, set_span_in_context
@@ -22,6 +22,7 @@ from gpuweave.shared.api.callers import (
     censor_reply,
     confine,
 )
+from gpuweave.shared.api.subjects import BUS_USERS, inbox_prefix
 from gpuweave.shared.bus.client import (
     DEFAULT_TIMEOUT,
     MAX_BODY_BYTES,
@@ -30,49 +31,72 @@ from gpuweave.shared.bus.client import (
     trace_headers,
 )
 from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.turns import LONGEST_WAIT_SECONDS, MOST_BYTES_A_CALLER, Rest, Turns
 from gpuweave.shared.telemetry import parent_context
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 64 * 1024
+MAX_HEADER_BYTES = 16 * 1024
+MOST_AT_ONCE = 1024
+# A service asks on behalf of its own callers, of whom one may flood it.
+MOST_AT_ONCE_FROM_A_SERVICE = 4 * MOST_AT_ONCE
 _LONGEST_TIMEOUT = 60.0
+_SERVICE_INBOXES = frozenset(map(inbox_prefix, BUS_USERS))
+
+_TOO_LARGE = BusError(
+    ErrorCode.TOO_LARGE,
+    f"a request is at most {MAX_REQUEST_BYTES} bytes, and its headers {MAX_HEADER_BYTES}",
+)
+
+
+class _Received(NamedTuple):
+    name: str
+    handle: Callable[[str, bytes], Awaitable[bytes]]
+    bus: Bus
+    """Only the connection that received a request may answer it."""
+    subject: str
+    reply: str
+    body: bytes
+    headers: bytes
 
 
 class BusServer:
     def __init__(
-        self, bus: Bus, tracer: Tracer, metrics: CollectorRegistry, most_at_once: int = 1024
+        self, bus: Bus, tracer: Tracer, metrics: CollectorRegistry, rest: Rest | None = None
     ) -> None:
         self._bus = bus
         self._tracer = tracer
-        self._most_at_once = most_at_once
         self._subscriptions: list[Subscription] = []
-        self._running: set[asyncio.Task[None]] = set()
+        self._turns = Turns(self._answer, rest)
         self._answered = Counter(
             "gpuweave_bus_requests", "Bus requests answered.", ["subject", "code"], registry=metrics
         )
 
     async def serve(
-        self, endpoint: Endpoint[Request, Reply], handler: Callable[[Request], Awaitable[Reply]]
+        self,
+        endpoint: Endpoint[Request, Reply],
+        handler: Callable[[Request], Awaitable[Reply]],
+        most_at_once: int | None = None,
     ) -> None:
-        """There is no queue group: in one, a frozen former leader would swallow its share."""
+        """`most_at_once` holds each caller to less than usual, on this subject alone.
+
+        There is no queue group: in one, a frozen former leader would swallow its share.
+        """
         decode = msgspec.json.Decoder(endpoint.request).decode
         subject = SUBJECT_PREFIX + endpoint.name
 
-        async def handle(received: Msg) -> bytes:
-            body = received.data
-            if len(body) > MAX_REQUEST_BYTES:
-                message = f"a request is at most {MAX_REQUEST_BYTES} bytes"
-                raise BusError(ErrorCode.TOO_LARGE, message)
+        async def handle(heard: str, body: bytes) -> bytes:
             try:
                 request = decode(body or b"{}")
-            except (ValueError, RecursionError) as error:
+            except ValueError as error:
                 fields = ", ".join(f.encode_name for f in msgspec.structs.fields(endpoint.request))  # type: ignore[arg-type]
                 message = f"{error}. {endpoint.name} takes a JSON object with: {fields}"
                 raise BusError(ErrorCode.INVALID, message) from error
-            if received.subject == subject:
+            if heard == subject:
                 reply = msgspec.json.encode(await handler(request))
             else:
-                caller = caller_of(received.subject)
+                caller = caller_of(heard)
                 get_current_span().set_attribute("gpuweave.integrator", caller.name)
                 try:
                     answer = await handler(confine(endpoint, request, caller))
@@ -82,57 +106,84 @@ class BusServer:
                     raise BusError(error.code, censor(str(error), caller)) from error
                 reply = msgspec.json.encode(censor_reply(msgspec.to_builtins(answer), caller))
             if len(reply) > MAX_BODY_BYTES:
-                raise BusError(ErrorCode.TOO_LARGE, "the reply is too large: lower `limit`")
+                message = f"a reply is at most {MAX_BODY_BYTES} bytes: lower `limit`"
+                raise BusError(ErrorCode.TOO_LARGE, message)
             return reply
 
-        async def dispatch(message: Msg) -> None:
+        async def receive(bus: Bus, heard: str, reply: str, body: bytes, headers: bytes) -> None:
             # Any other subject would let a caller make us write where it may not.
-            if not message.reply.startswith("_INBOX" if message.subject == subject else "_R_."):
+            if not reply.startswith("_INBOX" if heard == subject else "_R_."):
                 self._answered.labels(endpoint.name, "no_inbox").inc()
-            elif len(self._running) >= self._most_at_once:
-                busy = BusError(ErrorCode.BUSY, "too many requests at once: retry after a pause")
-                self._answered.labels(endpoint.name, busy.code).inc()
-                await self._bus.send(message.reply, busy.encode())
-            else:
-                task = asyncio.create_task(self._answer(endpoint.name, handle, message))
-                self._running.add(task)
-                task.add_done_callback(self._running.discard)
-
-        for heard in (ANY_INTEGRATOR.subject_prefix + endpoint.name, subject):
-            self._subscriptions.append(
-                await self._bus.nats.subscribe(
-                    heard, cb=dispatch, pending_msgs_limit=16384, pending_bytes_limit=16 << 20
+                return
+            refusal = _TOO_LARGE
+            if len(body) <= MAX_REQUEST_BYTES and len(headers) <= MAX_HEADER_BYTES:
+                caller, most = _own_caller(reply) if heard == subject else _integrator(heard)
+                if most_at_once:
+                    caller, most = f"{caller} {endpoint.name}", most_at_once
+                received = _Received(endpoint.name, handle, bus, heard, reply, body, headers)
+                if self._turns.offer(caller, received, len(body) + len(headers), most):
+                    return
+                refusal = BusError(
+                    ErrorCode.BUSY,
+                    f"a caller may have {most:,} requests under way, of "
+                    f"{MOST_BYTES_A_CALLER >> 20} MiB in all: retry after a pause",
                 )
-            )
+            self._answered.labels(endpoint.name, refusal.code).inc()
+            await bus.send(reply, refusal.encode())
+
+        # On one connection, the store's replies and the webhook's calls would queue behind an
+        # integrator's flood.
+        outer = await self._bus.twin()
+        self._subscriptions += [
+            await outer.receive(ANY_INTEGRATOR.subject_prefix + endpoint.name, receive),
+            await self._bus.receive(subject, receive),
+        ]
 
     async def drain(self, seconds: float) -> None:
         """Takes no more requests, and gives those under way `seconds` to finish."""
         for subscription in self._subscriptions:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
-        if self._running:
-            _, late = await asyncio.wait(self._running, timeout=seconds)
-            for task in late:
-                task.cancel()
+        await self._turns.finish(seconds)
 
-    async def _answer(
-        self, name: str, handle: Callable[[Msg], Awaitable[bytes]], message: Msg
-    ) -> None:
-        headers = {key.lower(): value for key, value in (message.headers or {}).items()}
+    async def _answer(self, received: _Received, waited: float) -> None:
+        name, headers = received.name, _headers(received.headers)
         parent = parent_context(headers.get("traceparent"))
         span = self._tracer.start_span(name, parent, SpanKind.SERVER)
         # The context is this task's own, and ends with it.
         context.attach(set_span_in_context(span, parent))
         code, sampled = "ok", span.is_recording()
         try:
-            body = await _within(_timeout(headers), handle(message))
+            if waited > LONGEST_WAIT_SECONDS:
+                message = (
+                    f"not begun in {LONGEST_WAIT_SECONDS:g} s, as the service has "
+                    "too much to do: retry after a pause, with fewer requests at once"
+                )
+                raise BusError(ErrorCode.BUSY, message)
+            work = received.handle(received.subject, received.body)
+            body = await _within(_timeout(headers), waited, work)
         except BusError as error:
             code, body = error.code, error.encode()
             span.set_status(StatusCode.ERROR, code)
         finally:
             span.end()
         self._answered.labels(name, code).inc()
-        await self._bus.send(message.reply, body, trace_headers() if sampled else None)
+        await received.bus.send(received.reply, body, trace_headers() if sampled else None)
+
+
+def _own_caller(reply: str) -> tuple[str, int]:
+    """A service, known by its inbox, or else the operator. With how many requests it may have."""
+    inbox = reply.partition(".")[0]
+    return (inbox, MOST_AT_ONCE_FROM_A_SERVICE) if inbox in _SERVICE_INBOXES else ("", MOST_AT_ONCE)
+
+
+def _integrator(subject: str) -> tuple[str, int]:
+    return caller_of(subject).name, MOST_AT_ONCE
+
+
+def _headers(block: bytes) -> dict[str, str]:
+    fields = (line.partition(":") for line in block.decode(errors="replace").split("\r\n"))
+    return {key.strip().lower(): value.strip() for key, _, value in fields}
 
 
 def _timeout(headers: dict[str, str]) -> float:
@@ -142,9 +193,9 @@ def _timeout(headers: dict[str, str]) -> float:
         return DEFAULT_TIMEOUT
 
 
-async def _within(seconds: float, work: Awaitable[bytes]) -> bytes:
+async def _within(seconds: float, waited: float, work: Awaitable[bytes]) -> bytes:
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds - waited):
             return await work
     except BusError:
         raise

@@ -39,6 +39,7 @@ _DRAIN_SECONDS = 3
 _TAGS_A_LIST = 100
 # NATS lists at most 100,000 keys in one reply.
 _MOST_LEASED = 50_000
+_KEPT_FOR_PODS = 10_000
 
 
 class HoldSettings(Settings, frozen=True):
@@ -139,8 +140,9 @@ class Desk:
             raise BusError(ErrorCode.CONFLICT, message)
         if request.for_pod and not re.match(TAG_PATTERN, request.id):
             raise BusError(ErrorCode.INVALID, "with `forPod`, `id` is 32 hexadecimal digits")
-        if held is None and len(self.book.leased) >= _MOST_LEASED:
-            raise BusError(ErrorCode.BUSY, f"{_MOST_LEASED:,} holds are leased: release some")
+        most = _MOST_LEASED + (_KEPT_FOR_PODS if request.for_pod else 0)
+        if held is None and len(self.book.leased) >= most:
+            raise BusError(ErrorCode.BUSY, f"{most:,} holds are leased: release some")
         seconds = self._admission_seconds if request.for_pod else request.lease_seconds
         pod = request.for_pod.name if request.for_pod else ""
         hold = held or Hold(kind, request.namespace, request.id, group, choose(), pod, owner, now)

@@ -6,10 +6,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from prometheus_client import CollectorRegistry
 
 from gpuweave.shared.api.bus import SUBJECT_PREFIX, Answer, Asked, Endpoint, ErrorCode
+from gpuweave.shared.api.subjects import inbox_prefix
 from gpuweave.shared.bus.access import BusAccess
 from gpuweave.shared.bus.client import TIMEOUT_HEADER, Bus
 from gpuweave.shared.bus.errors import BusError
-from gpuweave.shared.bus.server import BusServer
+from gpuweave.shared.bus.server import MOST_AT_ONCE, BusServer
 
 
 class Ping(Asked, frozen=True):
@@ -25,8 +26,8 @@ TRACER = TracerProvider(shutdown_on_exit=False).get_tracer("test")
 
 
 async def serve(bus, handler, **options):
-    server = BusServer(bus, TRACER, CollectorRegistry(), **options)
-    await server.serve(ECHO, handler)
+    server = BusServer(bus, TRACER, CollectorRegistry())
+    await server.serve(ECHO, handler, **options)
     return server
 
 
@@ -147,3 +148,46 @@ async def test_a_subject_that_is_not_text_does_not_deafen_the_connection(bus):
     writer.close()
 
     assert await bus.call(ECHO, Ping(), timeout=3) == Pong("alive")
+
+
+async def test_each_request_of_a_flood_is_answered_and_another_caller_is_served(bus, open_server):
+    let_go, codes = asyncio.Event(), asyncio.Queue()
+
+    async def handler(request):
+        if not request.text:
+            await let_go.wait()
+        return Pong(request.text)
+
+    async def count(message):
+        codes.put_nowait(b'"busy"' in message.data)
+
+    await serve(bus, handler)
+    await bus.nats.flush()
+    access = BusAccess(open_server.url, inbox=inbox_prefix("webhook"))
+    async with await Bus.connect(access, "test") as other:
+        await other.nats.subscribe("_INBOX.flood", cb=count)
+        for _ in range(20_000):
+            await other.nats.publish(SUBJECT_PREFIX + ECHO.name, b"", reply="_INBOX.flood")
+
+        assert all([await codes.get() for _ in range(20_000 - MOST_AT_ONCE)])
+        assert await other.call(ECHO, Ping("served")) == Pong("served")
+        let_go.set()
+        for _ in range(MOST_AT_ONCE):
+            await codes.get()
+
+
+@pytest.mark.parametrize(
+    ("body", "header", "said"),
+    [
+        (b" " * 70_000, "", "at most 65536 bytes"),
+        (b"", "x" * 20_000, "headers 16384"),
+        (b'{"text":' + b"[" * 60_000, "", "Expected `str`"),
+    ],
+    ids=["body", "headers", "deep"],
+)
+async def test_a_request_past_a_limit_is_told_why(bus, body, header, said):
+    await serve(bus, None)
+
+    reply = await bus.nats.request(SUBJECT_PREFIX + ECHO.name, body, 5, headers={"x": header})
+
+    assert said in reply.data.decode()

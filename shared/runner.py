@@ -5,7 +5,6 @@ import contextvars
 import gc
 import logging
 import signal
-import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -25,8 +24,6 @@ from gpuweave.shared.telemetry import configure_logs, tracing
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 15
-# The API server stores objects nested 10,000 deep, and one of them must not stop a service.
-_DEEPEST_RECURSION = 40_000
 
 
 class Runtime:
@@ -111,7 +108,6 @@ def run_service(service: Service[S], environ: Mapping[str, str]) -> int:
     """Runs until a signal or a failure, and returns the exit status."""
     settings = read_settings(service.settings, environ)
     configure_logs(service.name, settings.log_level)
-    sys.setrecursionlimit(_DEEPEST_RECURSION)
     status = 0
     with tracing(service.name, environ) as tracer:
         try:

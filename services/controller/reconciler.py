@@ -77,6 +77,10 @@ class Reconciler(Generic[T]):
                         await backoff.wait()
                     elif key in self.informer.objects:
                         self._retry_later(key)
+                except Exception:
+                    log.exception("cannot reconcile %s", key)
+                    if key in self.informer.objects:
+                        self._retry_later(key)
 
     def _retry_later(self, key: str) -> None:
         seconds = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)

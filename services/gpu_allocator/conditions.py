@@ -78,7 +78,12 @@ class Conditions:
         if pod is None or not pod.waits:
             return True
         started = time.monotonic()
-        report = self._explain(pod)
+        try:
+            report = self._explain(pod)
+        except Exception:
+            log.exception("cannot explain why %s waits", key)
+            await asyncio.sleep(9 * (time.monotonic() - started))
+            return True
         # Explaining takes a tenth of the time at most.
         rest = 9 * (time.monotonic() - started)
         nominated = self._reservations.note(pod.metadata.uid)[1]

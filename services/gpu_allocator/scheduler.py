@@ -1,6 +1,7 @@
 """The scheduling loop: decides the next waiting pod in memory, and hands it to the binder."""
 
 import asyncio
+import logging
 import time
 
 from opentelemetry.trace import INVALID_SPAN, Span, Tracer
@@ -11,9 +12,11 @@ from gpuweave.services.gpu_allocator.binding import dpu_annotations, grant_annot
 from gpuweave.services.gpu_allocator.planner import Planner
 from gpuweave.services.gpu_allocator.queue import Waiting
 from gpuweave.shared.api import names
+from gpuweave.shared.api.gang import GangKey
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import ObjectMeta
 from gpuweave.shared.api.pod import Pod
+from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.decide import has_room
 from gpuweave.shared.placement.holder import Holder, pod_holder
@@ -21,6 +24,8 @@ from gpuweave.shared.placement.node_state import NodeState
 from gpuweave.shared.placement.packing.policy import Policy
 from gpuweave.shared.placement.plan import Member, holder_for
 from gpuweave.shared.telemetry import is_dropped, parent_context
+
+log = logging.getLogger(__name__)
 
 # Decisions come in batches, so that holds on one node share a write to the ledger.
 _WINDOW = 256
@@ -73,6 +78,22 @@ class Scheduler:
 
     def decide(self, head: Waiting) -> bool:
         """Says whether it began to bind."""
+        queue = self._backlog.queue
+        unit = list(queue.members(head.group)) if isinstance(head.group, GangKey) else [head]
+        try:
+            decisions = self._decisions(head)
+        except Exception:
+            log.exception("cannot decide for the pod %s", head.key)
+            fault = GpuweaveError("gpu-allocator failed on this pod: see its log")
+            for waiting in unit:
+                queue.remove(waiting.uid)
+                self._backlog.retry(waiting.key, waiting.uid, fault)
+            return False
+        if decisions:
+            self._binder.start(decisions)
+        return bool(decisions)
+
+    def _decisions(self, head: Waiting) -> list[Decision]:
         started = time.time_ns()
         holders = self._simple_fit(head)
         if not holders:
@@ -80,9 +101,7 @@ class Scheduler:
             if not holders:
                 seconds = (time.time_ns() - started) / 1e9
                 self._backlog.waker.charge(max(seconds, 0), for_room=only_lacked_room)
-                return False
-        self._binder.start([self._decision(holder, started) for holder in holders])
-        return True
+        return [self._decision(holder, started) for holder in holders]
 
     def resume(self, pod: Pod, node: str, slices: tuple[Slice, ...]) -> None:
         """Binds a pod that could not be fenced just as the last leader held it, if that still fits:

@@ -54,6 +54,8 @@ class Compactor:
         return sorted(in_use, key=lambda claim: -float(claim.spec.cost_per_hour))
 
     async def step(self, claim: GpuNodeClaim) -> None:
+        if claim.spec.pool in self._books.pools.unreadable:
+            return
         pool = self._books.pools.objects.get(claim.spec.pool)
         is_unwanted = pool is None or bool(claim.metadata.deletion_timestamp)
         rules = Compaction(idle_for="0s") if is_unwanted or not pool else pool.spec.compaction

@@ -123,4 +123,7 @@ async def _attempt(what: str, step: Awaitable[None]) -> bool:
     except (KubeError, BusError) as error:
         log.warning("cannot %s: %s", what, error)
         return False
+    except Exception:
+        log.exception("cannot %s", what)
+        return False
     return True

@@ -115,7 +115,10 @@ class Kube:
             return await response.read()
 
     async def get(self, path: str, type_: type[T], *, query: Query | None = None) -> T:
-        return decode_json(await self.call("GET", path, query=query), type_)
+        try:
+            return decode_json(await self.call("GET", path, query=query), type_)
+        except msgspec.DecodeError as error:
+            raise KubeError(f"{path} cannot be read: {error}") from error
 
     async def find(self, path: str, type_: type[T]) -> T | None:
         try:

@@ -2,6 +2,9 @@
 
 The handler sees every change in order, as (old, new). An object that was deleted and made again
 under the same name arrives as a removal and then an addition, even across a gap in the watch.
+
+A version that cannot be read, or on which the handler fails, is never taken for a removal. Its
+stand-in takes its place, or else the version before it stays.
 """
 
 import asyncio
@@ -15,10 +18,11 @@ import msgspec
 from aiohttp import ClientResponse
 
 from gpuweave.shared.api.decoding import decode_json
-from gpuweave.shared.api.meta import Kind, KubeObject
+from gpuweave.shared.api.meta import Kind, KubeObject, ObjectMeta
 from gpuweave.shared.backoff import Backoff
 from gpuweave.shared.kube.client import Kube, KubeError, KubeRefusal, NotFound, Query
 from gpuweave.shared.kube.listing import Listing, decode_object, list_all
+from gpuweave.shared.kube.stand_ins import stand_in_for
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -63,6 +67,8 @@ class Informer(Generic[T]):
         """
         self.objects: dict[str, T] = {}
         """By `namespace/name`, or by name for cluster-scoped kinds."""
+        self.unreadable: set[str] = set()
+        """The keys of objects that exist, though `objects` lacks their latest version."""
         self.synced = asyncio.Event()
         self.served = False
         """Whether the last list found the kind."""
@@ -119,11 +125,14 @@ class Informer(Generic[T]):
         except NotFound:
             if not self._optional:
                 raise
-            listing, self.failure = Listing([], ""), ""
+            listing, self.failure = Listing([], "", []), ""
         if self._round is not None and self._round.when() is not None:
             return  # A resync was asked for after this list began.
         found = {item.metadata.key: item for item in listing.items}
-        for key in self.objects.keys() - found.keys():
+        self.unreadable.clear()
+        for metadata in listing.unreadable:
+            self._keep_last(metadata)
+        for key in self.objects.keys() - found.keys() - self.unreadable:
             self._store(key, None)
         for key, item in found.items():
             self._store(key, item)
@@ -161,11 +170,21 @@ class Informer(Generic[T]):
         present = event.type in ("ADDED", "MODIFIED")
         item = decode_object(event.object, self._type) if present else None
         metadata = (item or decode_json(event.object, KubeObject)).metadata
-        if event.type != "BOOKMARK":
+        if present and item is None:
+            self._keep_last(metadata)
+        elif event.type != "BOOKMARK":
             self._store(metadata.key, item)
         self._version = metadata.resource_version
 
+    def _keep_last(self, metadata: ObjectMeta) -> None:
+        last = self.objects.get(metadata.key)
+        if last is not None and last.metadata.uid != metadata.uid:
+            self._store(metadata.key, None)
+        self.unreadable.add(metadata.key)
+
     def _store(self, key: str, new: T | None) -> None:
+        """A failure on a removal or on a stand-in is not the object's, so it ends the service."""
+        self.unreadable.discard(key)
         old = self.objects.get(key)
         if old is not None and (new is None or new.metadata.uid != old.metadata.uid):
             del self.objects[key]
@@ -174,7 +193,19 @@ class Informer(Generic[T]):
         if new is None or (old and old.metadata.resource_version == new.metadata.resource_version):
             return
         self.objects[key] = new
-        self._on_change(old, new)
+        try:
+            self._on_change(old, new)
+        except Exception:
+            log.exception("the %s %s cannot be used", self._type.__name__, key)
+            if instead := stand_in_for(new):
+                self.objects[key] = instead
+                self._on_change(old, instead)
+                return
+            self.unreadable.add(key)
+            if old is None:
+                del self.objects[key]
+            else:
+                self.objects[key] = old
 
 
 def watch_one(

@@ -91,3 +91,33 @@ async def test_an_object_nested_past_the_recursion_limit_is_watched_and_listed(k
     informer.objects.clear()
     await informer.load()
     assert informer.only().data == {1: "a"}
+
+
+async def test_a_version_that_cannot_be_read_is_not_a_removal(kube, watched):
+    informer, changes, create = watched
+    await create("kept", {"1": "good"})
+    running = asyncio.create_task(informer.run())
+    await changes.get()
+
+    await kube.patch(f"{PATH}/kept", {"data": {"not-a-number": ""}})
+    await create("later")
+    assert await changes.get() == (None, "later")
+    await informer.resync()
+
+    assert informer.objects["default/kept"].data == {1: "good"}
+    assert informer.unreadable == {"default/kept"}
+    await kube.delete(f"{PATH}/kept")
+    assert await changes.get() == ("kept", None)
+    assert informer.unreadable == set()
+    running.cancel()
+
+
+async def test_an_object_on_which_the_handler_fails_spoils_only_itself(kube, watched):
+    informer, _, create = watched
+    await create("bad", {"0": ""})
+    await create("good", {"1": ""})
+    informer._on_change = lambda old, new: 1 / min(new.data)
+
+    await informer.load()
+
+    assert (list(informer.objects), informer.unreadable) == (["default/good"], {"default/bad"})

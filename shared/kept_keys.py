@@ -2,7 +2,8 @@
 
 A key has one write in flight, and changes made meanwhile share the next. Memory is the truth, so
 a write that conflicts or times out is simply made again from memory, unless the key shows a
-later term: then we have been deposed.
+later term: then we have been deposed. A store that shows anything but our writes is rewritten
+whole, beside the writes that callers wait for.
 """
 
 import asyncio
@@ -16,11 +17,13 @@ import msgspec
 from gpuweave.shared.api.meta import Record
 from gpuweave.shared.backoff import Backoff, persist
 from gpuweave.shared.bus.kv import ABSENT, Bucket, Entry, StoreUnavailable, WrongRevision
+from gpuweave.shared.bus.receipts import Receipts
 from gpuweave.shared.kube.lease import Deposed, Leadership
 
 log = logging.getLogger(__name__)
 
 _WRITERS = 64
+_REPAIRS_AT_ONCE = 32
 _CHECK_SECONDS = 2
 
 
@@ -48,18 +51,21 @@ class KeptKeys(Generic[N]):
         """`value_of` encodes a Stamp as memory has it now, or gives None to remove the key."""
         self.on_surprise: Callable[[N, Entry | None, int], None] = lambda name, entry, ours: None
         """Told when a write finds its key changed, and no write of ours can be the cause."""
+        self.on_stray: Callable[[str], None] = lambda key: None
         self._bucket = bucket
         self._leadership = leadership
         self._key_of = key_of
         self._value_of = value_of
         self._revisions: dict[N, int] = {}
         self._next_write: dict[N, asyncio.Event] = {}
-        self._writing: set[N] = set()
+        self._writing: dict[N, asyncio.Event] = {}
         self._due: asyncio.Queue[N] = asyncio.Queue()
-        self._suspect = asyncio.Event()
-
-    def store_may_be_lost(self) -> None:
-        self._suspect.set()
+        self._doubted: set[N] = set()
+        """Read before their next write: a revision may have come round again, on another value."""
+        self._receipts = Receipts()
+        self._reconnected = asyncio.Event()
+        self._sweeping = asyncio.Lock()
+        bucket.bus.on_reconnect.append(self._on_reconnect)
 
     def schedule(self, name: N) -> asyncio.Event:
         """The event is set once the store has `name` as it is now."""
@@ -111,22 +117,25 @@ class KeptKeys(Generic[N]):
         is_due = name in self._next_write or name in self._writing
         return None if is_due else self._revisions.get(name, ABSENT)
 
-    def in_use(self) -> set[str]:
-        return set(map(self._key_of, {*self._revisions, *self._next_write, *self._writing}))
-
     def write_over(self, name: N, entry: Entry | None) -> None:
         """`entry` is what the key was just seen to hold."""
-        self._adopt(name, entry)
+        self._check_term(self._key_of(name), entry)
+        self._note(name, entry.revision if entry else ABSENT)
         self.schedule(name)
 
-    async def remove_stray(self, key: str) -> bool:
-        """Removes the key, unless it is in use by us, or by a later leader."""
-        entry = await self._bucket.get(key)
-        await self._leadership.held()
-        if not entry or key in self.in_use() or _stored_term(entry.value) > self._leadership.term:
-            return False
-        await self._bucket.remove(key, entry.revision)
-        return True
+    async def remove_strays(self) -> None:
+        """Removes the keys that stand for nothing in memory. Raises StoreUnavailable."""
+        async with self._sweeping:
+            # What we write from here on is spared.
+            last_revision = (await self._bucket.open()).last_revision
+            listed = await self._bucket.keys()
+            await self._until_written()
+            for key in set(listed).difference(map(self._key_of, self._revisions)):
+                self._check_term(key, entry := await self._bucket.get(key))
+                await self._leadership.held()
+                await self._bucket.remove(key, last_revision)
+                if entry and entry.revision <= last_revision:
+                    self.on_stray(key)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -134,74 +143,113 @@ class KeptKeys(Generic[N]):
                 tasks.create_task(self._write_due())
             await self._guard_store()
 
+    def _on_reconnect(self) -> None:
+        """The numbers of another store could agree with ours by chance."""
+        self._doubted.update(self._revisions)
+        self._reconnected.set()
+
     async def _write_due(self) -> None:
         while True:
             name = await self._due.get()
-            written = self._next_write.pop(name)
-            self._writing.add(name)
+            written = self._writing[name] = self._next_write.pop(name)
             await self._write(name)
-            self._writing.remove(name)
+            del self._writing[name]
             written.set()
             if name in self._next_write:
                 self._due.put_nowait(name)
 
     async def _write(self, name: N) -> None:
         key = self._key_of(name)
-        backoff = Backoff(longest=0.5)
-        in_doubt = False
+        backoff = Backoff(first=0.01, longest=0.5)
+        unconfirmed: list[bytes | None] = []
         while True:
-            await self._leadership.held()
+            await self._bucket.reach()
             try:
+                if name in self._doubted:
+                    await self._catch_up(name, key, unconfirmed)
+                await self._leadership.held()
+                value = self._value_of(name)
                 try:
-                    await self._swap(name, key)
+                    await self._swap(name, key, value)
                     return
-                except WrongRevision:
-                    ours = self._revisions.get(name, ABSENT)
-                    self._adopt(name, entry := await self._bucket.get(key))
-                    if not in_doubt:
-                        self.on_surprise(name, entry, ours)
-            except StoreUnavailable:
-                in_doubt = True
-                self._suspect.set()
+                except StoreUnavailable:
+                    unconfirmed = [*unconfirmed[-1:], value]
+                    raise
+            except (WrongRevision, StoreUnavailable):
+                self._doubted.add(name)
                 await backoff.wait()
 
-    async def _swap(self, name: N, key: str) -> None:
-        value = self._value_of(name)
+    async def _catch_up(self, name: N, key: str, unconfirmed: list[bytes | None]) -> None:
+        self._doubted.remove(name)
+        self._check_term(key, entry := await self._bucket.get(key))
+        ours, revision = self._revisions.get(name, ABSENT), entry.revision if entry else ABSENT
+        self._note(name, revision)
+        if revision != ours:
+            if not unconfirmed:
+                self.on_surprise(name, entry, ours)
+            elif entry and entry.value in unconfirmed:
+                self._receipts.wrote(revision)  # Only the reply was lost.
+
+    async def _swap(self, name: N, key: str, value: bytes | None) -> None:
         revision = self._revisions.get(name, ABSENT)
         if value is not None:
-            self._revisions[name] = await self._bucket.write(key, value, revision)
-            return
-        if revision != ABSENT:
+            revision = await self._bucket.write(key, value, revision)
+            self._receipts.wrote(revision)
+            self._note(name, revision)
+        elif revision != ABSENT:
             await self._bucket.remove(key, revision)
-        self._revisions.pop(name, None)
+            self._note(name, ABSENT)
 
-    def _adopt(self, name: N, entry: Entry | None) -> None:
+    def _note(self, name: N, revision: int) -> None:
+        if (name in self._revisions) == (revision == ABSENT):
+            self._receipts.key_came_or_went()
+        if revision == ABSENT:
+            self._revisions.pop(name, None)
+            self._doubted.discard(name)
+        else:
+            self._revisions[name] = revision
+
+    def _check_term(self, key: str, entry: Entry | None) -> None:
         if entry is not None and _stored_term(entry.value) > self._leadership.term:
-            raise Deposed(f"the stored key {self._key_of(name)} was written in a later term")
-        self._revisions[name] = entry.revision if entry else ABSENT
+            raise Deposed(f"the stored key {key} was written in a later term")
+
+    async def _until_written(self) -> None:
+        """Waits for the writes that are under way now."""
+        for written in list(self._writing.values()):
+            await written.wait()
 
     async def _guard_store(self) -> None:
-        """Rewrites a store that was wiped or rolled back, even if nothing else would write."""
+        """Repairs a store that was wiped or rolled back, even if nothing else would write."""
+        is_sound = True
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._suspect.wait()
+                async with asyncio.timeout(_CHECK_SECONDS if is_sound else _CHECK_SECONDS / 10):
+                    await self._reconnected.wait()
+            await self._bucket.reach()
             await self._leadership.held()
-            settled = self._revisions.keys() - self._writing
-            last_revision = max(self._revisions.values(), default=0)
-            contents = await persist(self._bucket.open, StoreUnavailable)
-            # What we removed meanwhile is not lost.
-            keys = len((settled & self._revisions.keys()) - self._writing)
-            lost = contents.keys < keys or contents.last_revision < last_revision
-            if lost or self._suspect.is_set():
-                log.warning("the store may have lost writes: rewriting it from memory")
-                self._suspect.clear()
-                for name in list(self._revisions):
-                    self.schedule(name)
-                await asyncio.sleep(_CHECK_SECONDS / 4)
+            is_sound &= not self._reconnected.is_set()
+            self._reconnected.clear()
+            with suppress(StoreUnavailable):
+                self._receipts.begin_check()
+                found = await self._bucket.open()
+                await self._until_written()
+                is_sound &= self._receipts.explain(found, len(self._revisions))
+                if not is_sound:
+                    await self._repair()
+                    is_sound = True
+
+    async def _repair(self) -> None:
+        log.warning("the store may differ from memory: rewriting it")
+        self._doubted.update(self._revisions)
+        names = list(self._revisions)
+        for start in range(0, len(names), _REPAIRS_AT_ONCE):
+            await self.commit(*names[start : start + _REPAIRS_AT_ONCE])
+        # An older copy brings back what we have removed since.
+        await self.remove_strays()
 
     async def _read_all(self) -> dict[str, Entry]:
-        await self._bucket.open()
+        await self._bucket.reach()
+        self._receipts = Receipts((await self._bucket.open()).last_revision)
         keys = await self._bucket.keys()
         entries: dict[str, Entry] = {}
         for start in range(0, len(keys), _WRITERS):

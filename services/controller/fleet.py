@@ -81,7 +81,6 @@ class FleetLoops:
         bucket = Bucket(self._bus, "gpuweave-cost", store_replicas)
         meter = Meter(bucket, leadership, self._view, pools.informer.objects)
         pools.listeners.append(meter.pool_changed)
-        self._bus.on_reconnect.append(meter.keys.store_may_be_lost)
         server = BusServer(self._bus, runtime.tracer, runtime.metrics)
 
         async def count() -> None:

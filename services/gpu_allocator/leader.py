@@ -93,7 +93,6 @@ class Leader:
         self._auditor = Auditor(kube, cluster, self._ledger, leadership, metrics, pace)
         self._audit_seconds = settings.audit_seconds
         self._server = BusServer(bus, runtime.tracer, runtime.metrics, self._binds_first)
-        bus.on_reconnect.append(self._ledger.store_may_be_lost)
 
     async def take_over(self, clean: bool) -> None:
         """Shuts out every earlier leader, learns all that they did, and only then grants."""

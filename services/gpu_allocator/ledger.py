@@ -27,6 +27,7 @@ class Ledger(Observer):
         self._leadership = leadership
         self._keys = KeptKeys(bucket, leadership, node_key, self._encode)
         self._keys.on_surprise = self._surprised
+        self._keys.on_stray = lambda key: self.on_repair(Drift.STRAY_KEY, key)
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
         for holder in (old, new):
@@ -36,9 +37,6 @@ class Ledger(Observer):
     def machine_changed(self, node: str) -> None:
         if node not in self._fleet.nodes:
             self._keys.schedule(node)
-
-    def store_may_be_lost(self) -> None:
-        self._keys.store_may_be_lost()
 
     async def commit(self, *nodes: str) -> None:
         """Returns once the store has these nodes as they are now, and we still lead."""
@@ -63,9 +61,7 @@ class Ledger(Observer):
         """Reads back each key, and rewrites those that are wrong. Raises StoreUnavailable."""
         for node in list(self._fleet.nodes):
             await self._audit_key(node)
-        for key in set(await self._bucket.keys()) - self._keys.in_use():
-            if await self._keys.remove_stray(key):
-                self.on_repair(Drift.STRAY_KEY, key)
+        await self._keys.remove_strays()
 
     async def _audit_key(self, node: str) -> None:
         written = self._keys.settled_revision(node)

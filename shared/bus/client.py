@@ -70,6 +70,14 @@ class _Client(Client):
         link.writelines = lambda parts: link.write(b"".join(parts))
         await super()._flusher()
 
+    async def _attempt_reconnect(self) -> None:
+        # Closing TLS politely would wait 30 s for a server that is frozen or cut off.
+        if stream := getattr(self._transport, "_io_writer", None):
+            stream.transport.abort()
+        # Unshuffled, the server that has just failed comes last.
+        self.options["dont_randomize"] = True
+        await super()._attempt_reconnect()
+
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """asyncio warns at every TLS close, since nats-py never tells its reader of the upgrade."""
@@ -131,7 +139,8 @@ class Bus:
                     **keys.options(),
                     max_reconnect_attempts=-1,
                     reconnect_time_wait=RETRY_SECONDS,  # type: ignore[arg-type]
-                    ping_interval=3,
+                    ping_interval=1,
+                    max_outstanding_pings=3,
                     connect_timeout=5,
                     error_cb=failed,
                     reconnected_cb=reconnected,

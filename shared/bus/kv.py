@@ -1,22 +1,29 @@
 """A JetStream KV bucket in which every write is a compare-and-swap."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import nats.errors
 from nats.js import errors as js
+from nats.js.api import StreamState
 from nats.js.kv import KeyValue
 
 from gpuweave.shared.bus.client import MAX_BODY_BYTES, Bus
+from gpuweave.shared.bus.receipts import Contents
 from gpuweave.shared.errors import GpuweaveError
+
+log = logging.getLogger(__name__)
 
 ABSENT = 0
 """The revision of a key that does not exist."""
 
 _TIMEOUT_SECONDS = 2
+_ASK_SECONDS = 0.2
+_SILENCE_SECONDS = 20
 
 
 class StoreUnavailable(GpuweaveError):
@@ -32,11 +39,6 @@ class Entry(NamedTuple):
     revision: int
 
 
-class Contents(NamedTuple):
-    keys: int
-    last_revision: int
-
-
 def encode_key(*parts: str) -> str:
     """Any text is safe in a part: what keys forbid, and the dot, becomes `=XX`."""
     return ".".join(
@@ -47,6 +49,7 @@ def encode_key(*parts: str) -> str:
 
 class Bucket:
     def __init__(self, bus: Bus, name: str, replicas: int = 1) -> None:
+        self.bus = bus
         self._js = bus.nats.jetstream(timeout=_TIMEOUT_SECONDS)
         self._name = name
         self._replicas = replicas
@@ -54,24 +57,42 @@ class Bucket:
         self._subject = f"$KV.{name}."
         # Reads go to the stream's leader whatever the bucket allows: a replica may lag.
         self._kv = KeyValue(name, self._stream, self._subject, self._js, direct=False)
+        self._is_away = True
+        self._reaching = asyncio.Lock()
+        bus.on_reconnect.append(self._may_be_away)
 
     async def open(self) -> Contents:
         """Creates the bucket if it is missing, and says what it holds."""
         with self._translated():
             try:
-                info = await self._js.stream_info(self._stream)
+                state = await self._state()
             except js.NotFoundError:
                 await self._js.create_key_value(
                     bucket=self._name, replicas=self._replicas, direct=False
                 )
-                info = await self._js.stream_info(self._stream)
-            return Contents(info.state.messages, info.state.last_seq)
+                state = await self._state()
+            return Contents(state.messages, state.last_seq)
+
+    async def reach(self) -> None:
+        """Waits until the bucket answers, and creates it if need be. Free while all goes well."""
+        if self._is_away:
+            async with self._reaching:
+                said = ""
+                while self._is_away:
+                    await self._until_jetstream_answers()
+                    try:
+                        await self.open()
+                        self._is_away = False
+                    except StoreUnavailable as error:
+                        if str(error) != said:
+                            log.warning("retrying: %s", said := str(error))
+                        await asyncio.sleep(_ASK_SECONDS)
 
     async def keys(self) -> list[str]:
         """From the server's index: a watcher's listing can miss live keys. Some may be deleted."""
         with self._translated():
-            info = await self._js.stream_info(self._stream, subjects_filter=f"{self._subject}>")
-        return [subject.removeprefix(self._subject) for subject in info.state.subjects or {}]
+            state = await self._state(f"{self._subject}>")
+        return [subject.removeprefix(self._subject) for subject in state.subjects or {}]
 
     async def get(self, key: str) -> Entry | None:
         with self._translated():
@@ -95,6 +116,41 @@ class Bucket:
         with self._translated():
             await self._js.purge_stream(self._stream, seq=revision + 1, subject=self._subject + key)
 
+    def _may_be_away(self) -> None:
+        self._is_away = True
+
+    async def _state(self, subjects: str | None = None) -> StreamState:
+        info = await self._js.stream_info(self._stream, subjects_filter=subjects)
+        # Without a leader any copy answers, however far behind it is.
+        if info.cluster and not info.cluster.leader:
+            raise js.ServiceUnavailableError(code=503, description="its copies have no leader")
+        return info.state
+
+    async def _until_jetstream_answers(self) -> None:
+        """A cluster drops what it is asked during an election, so no question waits for the last.
+
+        It gives up after a while, so that the caller can say what is wrong.
+        """
+        answered = asyncio.Event()
+
+        async def ask() -> None:
+            with suppress(nats.errors.Error, TimeoutError):
+                with suppress(js.NotFoundError):
+                    await self._state()
+                answered.set()
+
+        questions: list[asyncio.Task[None]] = []
+        try:
+            while not answered.is_set() and len(questions) * _ASK_SECONDS < _SILENCE_SECONDS:
+                if self.bus.nats.is_connected:
+                    questions.append(asyncio.create_task(ask()))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_ASK_SECONDS):
+                        await answered.wait()
+        finally:
+            for question in questions:
+                question.cancel()
+
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
@@ -102,7 +158,11 @@ class Bucket:
         except (js.KeyWrongLastSequenceError, js.KeyNotFoundError) as error:
             raise WrongRevision(f"a key in {self._name} has changed") from error
         except (nats.errors.Error, TimeoutError) as error:
-            raise StoreUnavailable(f"the bucket {self._name} is unavailable: {error}") from error
+            failure = StoreUnavailable(f"the bucket {self._name} is unavailable: {error}")
+            if not self._is_away:
+                log.warning("%s", failure)
+            self._is_away = True
+            raise failure from error
         # nats-py swallows a cancellation that coincides with its reply.
         task = asyncio.current_task()
         if task is not None and task.cancelling():

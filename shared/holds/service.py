@@ -34,7 +34,6 @@ async def at_the_desk(
             bucket = Bucket(bus, f"gpuweave-{name}", settings.store_replicas)
             server = BusServer(bus, runtime.tracer, runtime.metrics)
             desk = Desk(book, pods, bucket, term.leadership, server, settings.admission_seconds)
-            bus.on_reconnect.append(desk.keys.store_may_be_lost)
             await desk.take_over(runtime)
             yield desk, bus
             await desk.wind_down()

@@ -93,7 +93,8 @@ class Leadership:
                 continue
             except KubeError as error:
                 log.warning("cannot take the Lease %s: %s", self._name, error)
-            await asyncio.sleep(self._seconds / 32)
+            pause, left = self._seconds / 32, free_at - self._clock()
+            await asyncio.sleep(left if 0 < left < pause else pause)
 
     async def outwait_unseen_leader(self) -> bool:
         """For a caller with signs of an earlier leader. If its Lease was deleted, that leader

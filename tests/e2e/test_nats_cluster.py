@@ -1,9 +1,12 @@
 """Three NATS servers, and the services that keep buckets on them."""
 
 import asyncio
+import json
+import shutil
 
 import pytest
 
+from gpuweave.sandbox.folder import Folder
 from gpuweave.services.bus_keeper.vault import SECRET_NAME, password_key
 from gpuweave.services.gpu_allocator.records import BUCKET
 from gpuweave.shared.api.meta import SECRETS, Secret
@@ -11,14 +14,27 @@ from gpuweave.shared.api.names import SYSTEM_NAMESPACE
 from gpuweave.shared.bus.access import BusAccess, Login
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.errors import BusError
+from gpuweave.shared.bus.kv import StoreUnavailable
 from tests.support.builders import machine
 from tests.support.harness import sandbox_for_tests
 from tests.support.world import eventually, world_on
 
+# Each service's bucket, how to take something and give it back, and what a request adds.
+KEEPERS = {
+    "gpu-allocator": (BUCKET, "gpu.allocate", "gpu.release", {"request": {"vram": "1Gi"}}),
+    "port-allocator": ("gpuweave-port-allocator", "ports.allocate", "ports.release", {}),
+    "pod-counter": (
+        "gpuweave-pod-counter",
+        "counter.increase",
+        "counter.decrease",
+        {"owner": "job", "replicas": 100},
+    ),
+}
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    options = {"bare": True, "nats_servers": 3, "services": ("webhook", "gpu-allocator")}
+    options = {"bare": True, "nats_servers": 3, "services": ("webhook", *KEEPERS)}
     with sandbox_for_tests(tmp_path_factory.mktemp("cluster"), **options) as box:
         yield box
 
@@ -35,25 +51,42 @@ async def stream_of(box):
         return await bus.nats.jetstream().stream_info(f"KV_{BUCKET}")
 
 
-async def test_pods_bind_and_clients_connect_without_the_server_that_led_the_bucket(world):
-    box = world.sandbox
-    stream = await stream_of(box)
-    assert stream.config.num_replicas == 3
-
-    await box.stop(stream.cluster.leader, kill=True)
-    await world.run("a", {"share": "0.25"})
-    for _ in range(6):
-        assert (await stream_of(box)).cluster.leader != stream.cluster.leader
-    await box.start(stream.cluster.leader)
-    await box.wait_for_store()
+async def take(world, id_):
+    for _, subject, _, fields in KEEPERS.values():
+        await world.ask(subject, {"id": id_, "leaseSeconds": 3600, **fields}, 30)
 
 
-async def test_the_servers_start_one_after_another(world):
-    box = world.sandbox
+async def give_back(world, id_):
+    for _, _, subject, _ in KEEPERS.values():
+        await world.ask(subject, {"id": id_}, 30)
+
+
+async def stored_ids(world, service):
+    try:
+        async with world.bucket(service, KEEPERS[service][0]) as bucket:
+            entries = [await bucket.get(key) for key in await bucket.keys()]
+    except StoreUnavailable:
+        return None
+    records = [json.loads(entry.value) for entry in entries if entry]
+    holds = (r.get("claims", [r["hold"]] if "hold" in r else []) for r in records)
+    return {hold["id"] for some in holds for hold in some}
+
+
+async def every_bucket_has(world, ids):
+    async def check():
+        for service in KEEPERS:
+            assert await stored_ids(world, service) == ids, service
+        return True
+
+    await eventually(check, 60)
+
+
+async def kill_all(box):
     await asyncio.gather(*(box.stop(name, kill=True) for name in box.nats_servers))
-    for name in box.nats_servers:
-        await box.start(name)
-    await world.run("a", {"share": "0.25"})
+
+
+def stores(box):
+    return [Folder(box.directory).nats_store(name) for name in box.nats_servers]
 
 
 async def test_every_server_takes_a_new_password(world):
@@ -72,3 +105,24 @@ async def test_every_server_takes_a_new_password(world):
 
     await eventually(let_in)
     await world.run("a", {"share": "0.25"})
+
+
+async def test_a_cluster_that_comes_back_empty_is_rewritten_and_then_outlives_a_server(world):
+    """Each fault takes an election, so they share a test."""
+    box = world.sandbox
+    await take(world, "kept")
+
+    await kill_all(box)
+    for name, store in zip(box.nats_servers, stores(box), strict=True):
+        shutil.rmtree(store)
+        await box.start(name)
+    await every_bucket_has(world, {"kept"})
+    stream = await stream_of(box)
+    assert stream.config.num_replicas == 3
+
+    await box.stop(stream.cluster.leader, kill=True)
+    await world.create("a", {"share": "0.25"})
+    await world.bound("a", 60)
+    await give_back(world, "kept")
+    await every_bucket_has(world, set())
+    await box.start(stream.cluster.leader)

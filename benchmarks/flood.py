@@ -50,11 +50,11 @@ async def flood(url: str, login: Login, per_second: int, stop: Path) -> Counter[
 
     async with await Bus.connect(BusAccess(url, lambda: login), "flood") as bus:
         inbox, sent, started = bus.nats.new_inbox(), 0, time.monotonic()
-        await bus.receive(inbox, count)
+        await bus.receive(f"{inbox}.*", count)
         while not stop.exists():
             due = min(round((time.monotonic() - started) * per_second) - sent, per_second // 10)
             for subject, body in itertools.islice(requests, max(due, 0)):
-                await bus.nats.publish(subject, body, reply=inbox)
+                await bus.nats.publish(subject, body, reply=f"{inbox}.{sent}")
                 sent += 1
             await asyncio.sleep(1 / _BURSTS_A_SECOND)
         with suppress(TimeoutError):

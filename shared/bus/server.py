@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -47,7 +48,7 @@ _SERVICE_INBOXES = frozenset(map(inbox_prefix, BUS_USERS))
 _TOO_LARGE = BusError(
     ErrorCode.TOO_LARGE,
     f"a request is at most {MAX_REQUEST_BYTES} bytes, and its headers {MAX_HEADER_BYTES}",
-)
+).encode()
 
 
 class _Received(NamedTuple):
@@ -115,21 +116,17 @@ class BusServer:
             if not reply.startswith("_INBOX" if heard == subject else "_R_."):
                 self._answered.labels(endpoint.name, "no_inbox").inc()
                 return
-            refusal = _TOO_LARGE
-            if len(body) <= MAX_REQUEST_BYTES and len(headers) <= MAX_HEADER_BYTES:
-                caller, most = _own_caller(reply) if heard == subject else _integrator(heard)
-                if most_at_once:
-                    caller, most = f"{caller} {endpoint.name}", most_at_once
-                received = _Received(endpoint.name, handle, bus, heard, reply, body, headers)
-                if self._turns.offer(caller, received, len(body) + len(headers), most):
-                    return
-                refusal = BusError(
-                    ErrorCode.BUSY,
-                    f"a caller may have {most:,} requests under way, of "
-                    f"{MOST_BYTES_A_CALLER >> 20} MiB in all: retry after a pause",
-                )
-            self._answered.labels(endpoint.name, refusal.code).inc()
-            await bus.send(reply, refusal.encode())
+            if len(body) > MAX_REQUEST_BYTES or len(headers) > MAX_HEADER_BYTES:
+                self._answered.labels(endpoint.name, ErrorCode.TOO_LARGE).inc()
+                await bus.send(reply, _TOO_LARGE)
+                return
+            caller, most = _own_caller(reply) if heard == subject else _integrator(heard)
+            if most_at_once:
+                caller, most = f"{caller} {endpoint.name}", most_at_once
+            received = _Received(endpoint.name, handle, bus, heard, reply, body, headers)
+            if not self._turns.offer(caller, received, len(body) + len(headers), most):
+                self._answered.labels(endpoint.name, ErrorCode.BUSY).inc()
+                await bus.send(reply, _too_many(most))
 
         # On one connection, the store's replies and the webhook's calls would queue behind an
         # integrator's flood.
@@ -171,12 +168,22 @@ class BusServer:
         await received.bus.send(received.reply, body, trace_headers() if sampled else None)
 
 
+@cache
+def _too_many(most: int) -> bytes:
+    message = (
+        f"a caller may have {most:,} requests under way, of {MOST_BYTES_A_CALLER >> 20} MiB "
+        "in all: retry after a pause"
+    )
+    return BusError(ErrorCode.BUSY, message).encode()
+
+
 def _own_caller(reply: str) -> tuple[str, int]:
     """A service, known by its inbox, or else the operator. With how many requests it may have."""
     inbox = reply.partition(".")[0]
     return (inbox, MOST_AT_ONCE_FROM_A_SERVICE) if inbox in _SERVICE_INBOXES else ("", MOST_AT_ONCE)
 
 
+@lru_cache(maxsize=256)
 def _integrator(subject: str) -> tuple[str, int]:
     return caller_of(subject).name, MOST_AT_ONCE
 

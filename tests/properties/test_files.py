@@ -123,6 +123,14 @@ def test_a_damaged_manifest_is_refused_or_gives_pods_to_send(saved, document):
             assert msgspec.json.encode(workload.pod)
 
 
+def test_a_key_with_no_value_is_as_if_left_out(saved):
+    job = "kind: Job\nmetadata:\n  name: j\n  namespace:\nspec:\n  parallelism:\n  template: {}\n"
+
+    workloads = read_workloads(saved(f"{job}---\nkind: List\nmetadata:\nitems:\n"))
+
+    assert workloads == [("Job j", "", {}, 1)]
+
+
 @given(damaged(KUBECONFIG))
 async def test_a_damaged_kubeconfig_is_loaded_or_refused_without_its_secret(saved, document):
     configuration = Configuration()

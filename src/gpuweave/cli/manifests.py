@@ -26,14 +26,14 @@ class Workload(NamedTuple):
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    generate_name: str = ""
-    namespace: str = ""
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
 
 
 class _Spec(msgspec.Struct, rename="camel"):
     replicas: int | None = None
-    parallelism: int = 1
+    parallelism: int | None = None
     template: dict[str, Any] | None = None
     job_template: dict[str, Any] | None = None
 
@@ -44,8 +44,8 @@ class _Template(msgspec.Struct):
 
 class _Document(msgspec.Struct):
     kind: str
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-    items: list[Any] = []
+    metadata: _Metadata | None = None
+    items: list[Any] | None = None
     spec: Any = None
 
 
@@ -90,23 +90,24 @@ def _check_sendable(pod: dict[str, Any]) -> None:
 
 def _workloads(item: Any) -> Iterator[Workload]:
     document = msgspec.convert(item, _Document)
-    kind, metadata = document.kind, document.metadata
-    title = f"{kind} {metadata.name or metadata.generate_name}"
+    kind, metadata = document.kind, document.metadata or _Metadata()
+    title = f"{kind} {metadata.name or metadata.generate_name or ''}"
+    namespace = metadata.namespace or ""
     if kind.endswith("List"):
-        for child in document.items:
+        for child in document.items or ():
             yield from _workloads(child)
     elif kind == "Pod":
-        yield Workload(title, metadata.namespace, item, 1)
+        yield Workload(title, namespace, item, 1)
     elif kind in (*_TEMPLATED, "CronJob"):
         spec = msgspec.convert(document.spec, _Spec)
         if spec.job_template is not None:
             spec = msgspec.convert(spec.job_template.get("spec"), _Spec)
-        replicas = spec.parallelism if spec.replicas is None else spec.replicas
+        replicas = (spec.parallelism or 1) if spec.replicas is None else spec.replicas
         if spec.template is None:
             raise GpuweaveError(f"{title} has no spec.template")
         if replicas > _MOST_REPLICAS:
             raise GpuweaveError(f"{title} has {replicas} replicas; explain takes {_MOST_REPLICAS}")
-        yield Workload(title, metadata.namespace, spec.template, max(replicas, 1))
+        yield Workload(title, namespace, spec.template, max(replicas, 1))
 
 
 async def admitted(kube: Kube, workload: Workload, namespace: str) -> Pod:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from gpuweave.shared.api import names
 from gpuweave.shared.api.gpu_node import GPU_NODES
@@ -104,11 +104,12 @@ class LedgerModel(RuleBasedStateMachine):
         for _ in range(2):
             deliver(self.cluster, kind, key, body)
 
-    def rebuilt(self, backwards):
-        cluster = Cluster(None, "system")
+    def start_afresh(self, backwards):
+        self.cluster, self.policies = Cluster(None, "system"), PoolPolicies()
         for (kind, key), body in list(self.objects.items())[:: -1 if backwards else 1]:
-            deliver(cluster, kind, key, body)
-        return cluster
+            deliver(self.cluster, kind, key, body)
+        for uid in self.in_flight():
+            self.forget(uid)
 
     def listed(self, node):
         return self.cards.get(node, {}) if node in self.nodes else {}
@@ -150,19 +151,21 @@ class LedgerModel(RuleBasedStateMachine):
             if where == namespace
         )
 
-    def grant(self, holder, ask):
-        """The model's word on a grant, which it then records."""
-        uuids = tuple(part.uuid for part in holder.slices)
+    def approve(self, namespace, ask, placement):
+        uuids = [part.uuid for part in placement.slices]
         [model] = set(map(model_of, uuids))
         assert len(set(uuids)) == ask.count
-        assert {(part.vram_mib, part.compute_milli) for part in holder.slices} == {ask.on(model)}
-        assert all(self.times_it_fits(ask, holder.node, uuid) for uuid in uuids)
-        assert self.is_within_quota(holder.namespace, ask, model)
+        assert {(part.vram_mib, part.compute_milli) for part in placement.slices} == {ask.on(model)}
+        assert all(self.times_it_fits(ask, placement.node, uuid) for uuid in uuids)
+        assert self.is_within_quota(namespace, ask, model)
+
+    def grant(self, holder, ask):
+        self.approve(holder.namespace, ask, holder)
+        uuids = tuple(part.uuid for part in holder.slices)
         self.held[holder.id] = Held(holder.namespace, holder.node, ask, uuids)
         self.cluster.hold(holder)
 
-    @initialize(first=CARDS)
-    def start(self, first):
+    def add_two_nodes(self, first):
         for name, cards in (("n0", ["T4", *first[1:]]), ("n1", ["A100", "A100"])):
             self.set_node(name, True)
             self.set_cards(name, cards)

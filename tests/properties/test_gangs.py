@@ -1,13 +1,13 @@
 """A gang gets room for all the members that it needs, or for none."""
 
 from hypothesis import strategies as st
-from hypothesis.stateful import invariant, rule
+from hypothesis.stateful import initialize, invariant, rule
 
 from gpuweave.shared.api.gang import GANG, GANG_SIZE, GangKey
 from gpuweave.shared.placement.demand import demand_of
 from gpuweave.shared.placement.gangs import gang_state, surely_lacks_members
 from gpuweave.shared.placement.plan import Member, make_plan
-from tests.properties.ledger_model import Ask, LedgerModel
+from tests.properties.ledger_model import CARDS, Ask, LedgerModel
 from tests.support.properties import examples
 
 GANGS = {"halves": (3, Ask(500)), "wholes": (2, Ask(1000)), "memory": (4, Ask(vram=12_000))}
@@ -20,7 +20,7 @@ def key_of(name):
 
 class Gangs(LedgerModel):
     def standing(self, name):
-        """The UIDs that run and that wait, and how many more must bind together."""
+        """The UIDs that run and that wait, and how many have started in this run."""
         running, waiting, done = [], [], []
         for uid, pod in self.pods.items():
             metadata, status = pod["metadata"], pod["status"]
@@ -32,8 +32,12 @@ class Gangs(LedgerModel):
                 (running if uid in self.held else waiting).append(uid)
         created = [self.pods[uid]["metadata"]["creationTimestamp"] for uid in running]
         of_this_run = sum(any(began <= bound for began in created) for bound in done)
-        needed = max(0, GANGS[name][0] - len(running) - of_this_run)
-        return running, waiting, needed if running or waiting else None
+        return running, waiting, len(running) + of_this_run
+
+    @initialize(cards=CARDS, name=NAMES)
+    def start(self, cards, name):
+        self.add_two_nodes(cards)
+        self.members_come(name, GANGS[name][0])
 
     @rule(name=NAMES, count=st.integers(1, 4))
     def members_come(self, name, count):
@@ -48,8 +52,9 @@ class Gangs(LedgerModel):
 
     @rule(name=NAMES, binds=st.booleans())
     def a_gang_is_decided(self, name, binds):
-        ask, (_, waiting, needed) = GANGS[name][1], self.standing(name)
-        if not waiting or len(waiting) < needed:
+        (size, ask), (_, waiting, present) = GANGS[name], self.standing(name)
+        needed = max(size - present, 1)
+        if len(waiting) < needed:
             return
         members = [Member(pod, demand_of(pod)) for pod in map(self.stored, waiting)]
         assert not surely_lacks_members(self.fleet, key_of(name), members[0].pod)
@@ -57,10 +62,10 @@ class Gangs(LedgerModel):
         allowed = [most - len(self.held) for _, most, _ in self.quotas.values()]
         placeable = min(len(waiting), room, *allowed)
 
-        plan = make_plan(self.fleet, members, max(needed, 1), self.policies)
+        plan = make_plan(self.fleet, members, needed, self.policies)
 
         self.check(self.fleet)
-        assert (plan.blocker is None) == (placeable >= max(needed, 1))
+        assert (plan.blocker is None) == (placeable >= needed)
         if plan.blocker is None:
             assert len(plan.holders) == placeable and not plan.awaited
             for holder in plan.holders:
@@ -70,23 +75,29 @@ class Gangs(LedgerModel):
 
     @rule(backwards=st.booleans())
     def a_new_leader_rebuilds(self, backwards):
-        for uid in self.in_flight():
+        self.start_afresh(backwards)
+
+    @rule(name=NAMES, more=st.integers(0, 1))
+    def a_run_succeeds_and_another_takes_its_name(self, name, more):
+        for uid in self.standing(name)[0]:
+            self.bind(uid)
+            self.pods[uid]["status"]["phase"] = "Succeeded"
             self.forget(uid)
-        self.cluster = self.rebuilt(backwards)
+            self.publish(uid)
+        self.members_come(name, GANGS[name][0] + more)
 
     @invariant()
     def each_gang_stands_where_the_model_says(self):
         for name, (size, _) in GANGS.items():
-            gang, (running, waiting, needed) = (
-                gang_state(self.fleet, key_of(name)),
-                self.standing(name),
-            )
+            gang = gang_state(self.fleet, key_of(name))
+            running, waiting, present = self.standing(name)
             assert {pod.metadata.uid for pod in gang.running} == set(running)
             assert {pod.metadata.uid for pod in gang.waiting} == set(waiting)
-            assert gang.needed == needed
+            assert gang.present == present
+            assert gang.needed == (max(0, size - present) if running or waiting else None)
             in_flight = len(set(running).intersection(self.in_flight()))
-            assert gang.is_starting == (in_flight > 0 and gang.present - in_flight < size)
-            assert not (gang.is_half_bound and (needed == 0 or len(running) == in_flight))
+            assert gang.is_starting == (in_flight > 0 and present - in_flight < size)
+            assert not (gang.is_half_bound and (present >= size or len(running) == in_flight))
         assert sum(map(len, self.fleet.facts.gang_members.values())) == len(self.pods)
 
 

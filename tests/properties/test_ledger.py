@@ -14,6 +14,7 @@ from gpuweave.shared.placement.holder import Claim, claim_holder, claim_id, pod_
 from gpuweave.shared.placement.usage import tallies
 from tests.properties.ledger_model import (
     ASKS,
+    CARDS,
     MODELS,
     NODE_NAMES,
     PICK,
@@ -56,6 +57,19 @@ class Granting(LedgerModel):
                     assert not (has_room and self.is_within_quota(namespace, ask, model))
         return placement
 
+    @initialize(cards=CARDS, asks=st.lists(ASKS, min_size=1, max_size=2), quota=QUOTAS)
+    def start(self, cards, asks, quota):
+        self.add_two_nodes(cards)
+        self.a_claim_is_made_or_renewed("b", "x", Ask(1000))
+        self.limit("a", "q", *quota)
+        self.pods_come("a", asks, 0)
+
+    @invariant()
+    def a_small_claim_would_be_decided_rightly(self):
+        ask = Ask(250)
+        if placement := self.decide("a", ask, Demand(gpu=ask.request, payer="a")):
+            self.approve("a", ask, placement)
+
     @rule(namespace=NAMESPACES, asks=st.lists(ASKS, min_size=1, max_size=3), name=PICK)
     def pods_come(self, namespace, asks, name):
         for serial, ask in enumerate(asks, name):
@@ -89,25 +103,32 @@ class Granting(LedgerModel):
     @rule(backwards=st.booleans())
     def a_new_leader_rebuilds(self, backwards):
         """From the API's objects in any order, and the claims in the stored records."""
-        cluster, stored_holds = self.rebuilt(backwards), set()
-        for node in self.fleet.nodes.values():
-            value = encode_record(node, 1, 9.0 if node.closed else None)
-            record = msgspec.json.decode(value, type=NodeRecord)
-            stored_holds.update(hold.uid for hold in record.pods)
+        old, in_flight, records = self.fleet, self.in_flight(), self.records()
+        self.start_afresh(backwards)
+        for record in records:
             for claim in record.claim_holders(latest=1e9):
-                cluster.hold(claim)
+                self.cluster.hold(claim)
             if record.closed_until:
-                cluster.set_closed(record.node, True)
-        assert stored_holds == self.held.keys() - self.claims.keys()
-        for uid in self.in_flight():
-            self.forget(uid)
-            self.cluster.release(uid)
-        assert cluster.fleet.holders == self.fleet.holders
-        assert cluster.fleet.facts.limits == self.fleet.facts.limits
-        self.cluster = cluster
+                self.cluster.set_closed(record.node, True)
+        assert self.fleet.holders == {k: h for k, h in old.holders.items() if k not in in_flight}
+        assert self.fleet.facts.limits == old.facts.limits
+
+    def records(self):
+        values = (encode_record(n, 1, 9.0 if n.closed else None) for n in self.fleet.nodes.values())
+        return [msgspec.json.decode(value, type=NodeRecord) for value in values]
+
+    @invariant()
+    def the_records_have_every_grant(self):
+        records = self.records()
+        assert {c.id: c for record in records for c in record.claim_holders(1e9)} == self.claims
+        pods = {hold.uid for record in records for hold in record.pods}
+        assert pods == self.held.keys() - self.claims.keys()
 
 
 class Ledger(Granting):
+    def limit(self, *_):
+        """Only the cards limit it."""
+
     @rule(percent=st.sampled_from([100, 150]))
     def the_pool_changes(self, percent):
         self.oversubscribe(percent)
@@ -126,10 +147,6 @@ class Ledger(Granting):
 
 
 class Quota(Granting):
-    @initialize(quota=QUOTAS)
-    def start_with_a_quota(self, quota):
-        self.limit("a", "q", *quota)
-
     @rule(namespace=NAMESPACES, name=st.sampled_from("qr"), quota=QUOTAS)
     def a_quota_changes(self, namespace, name, quota):
         self.limit(namespace, name, *quota)

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,10 +10,11 @@ from typing import NamedTuple
 from gpuweave.services.webhook.patch import Step, add
 from gpuweave.services.webhook.pod import ReviewedPod
 from gpuweave.shared.api import counter_messages, names, port_messages
-from gpuweave.shared.api.bus import ErrorCode
+from gpuweave.shared.api.bus import Endpoint, ErrorCode, Reply, Request
 from gpuweave.shared.api.hold_messages import TAG_PATTERN, ForPod, HoldRef
 from gpuweave.shared.api.meta import OwnerReference
 from gpuweave.shared.api.pod import ContainerPort
+from gpuweave.shared.backoff import Backoff
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.requests.errors import RequestError
@@ -20,6 +22,7 @@ from gpuweave.shared.requests.reading import Reading
 
 _CALL_SECONDS = 8
 _UNDO_SECONDS = 1
+HANDOVER_SECONDS = 5
 # The same every time, so that a dry run's own output needs no further patch.
 _DRY_RUN_TAG = "0" * 32
 
@@ -87,6 +90,7 @@ class _Taker:
         self._bus = bus
         self._namespace = namespace
         self._dry_run = dry_run
+        self._patient_until = time.monotonic() + HANDOVER_SECONDS
         carried = pod.metadata.labels.get(names.TAG_LABEL, "")
         self._for_pod = ForPod(
             pod.metadata.name[:253], carried if re.match(TAG_PATTERN, carried) else None
@@ -103,7 +107,7 @@ class _Taker:
             mirror_to=counter_messages.OwnerObject(owner.api_version, owner.kind, owner.name),
         )
         try:
-            reply = await self._bus.call(counter_messages.INCREASE, request, _CALL_SECONDS)
+            reply = await self._call(counter_messages.INCREASE, request)
         except BusError as error:
             if error.code is ErrorCode.NO_ROOM:
                 return None
@@ -122,7 +126,7 @@ class _Taker:
             avoid=avoid,
         )
         try:
-            reply = await self._bus.call(port_messages.ALLOCATE, request, _CALL_SECONDS)
+            reply = await self._call(port_messages.ALLOCATE, request)
         except BusError as error:
             if error.code is ErrorCode.NO_ROOM:
                 raise RequestError([f"{names.PREFIX}host-port: {error}"]) from error
@@ -136,6 +140,20 @@ class _Taker:
             with suppress(BusError):
                 request = HoldRef(self.tag, self._namespace)
                 await self._bus.call(counter_messages.DECREASE, request, _UNDO_SECONDS)
+
+    async def _call(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+        """Waits out a change of leader. The tag makes a repeat safe."""
+        backoff = Backoff(longest=0.2)
+        while True:
+            try:
+                return await self._bus.call(endpoint, request, _CALL_SECONDS)
+            except BusError as error:
+                if (
+                    error.code is not ErrorCode.UNAVAILABLE
+                    or time.monotonic() > self._patient_until
+                ):
+                    raise
+            await backoff.wait()
 
 
 def _owner(pod: ReviewedPod) -> OwnerReference:

@@ -36,6 +36,8 @@ ENROLLED_PATH = "/mutate/enrolled"
 _DAY = 24 * 3600
 # A review holds the pod twice at most, and the API server takes no body over 3 MiB.
 _LARGEST_REVIEW = 8 << 20
+_LONGEST_REVIEW_SECONDS = 10
+_LEAVING_SECONDS = 0.5
 _NAME_OR_EMPTY = Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$", max_length=253)
 
 
@@ -58,7 +60,7 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
         return Defaults(self.runtime_class, classes, schedulers)
 
 
-def review_server(reviewer: Reviewer) -> web.Server:
+def review_server(reviewer: Reviewer, is_leaving: Callable[[], bool] = lambda: False) -> web.Server:
     """aiohttp's low-level server: a router would slow every review."""
 
     async def mutate(call: web.BaseRequest) -> web.Response:
@@ -69,7 +71,10 @@ def review_server(reviewer: Reviewer) -> web.Server:
             return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
         enrolled = call.path == ENROLLED_PATH
         reply = await reviewer.review(request, enrolled, call.headers.get("traceparent"))
-        return web.Response(body=reply, content_type="application/json")
+        response = web.Response(body=reply, content_type="application/json")
+        if is_leaving():
+            response.force_close()
+        return response
 
     loop = asyncio.get_running_loop()
     calls = partial(web.BaseRequest, loop=loop, client_max_size=_LARGEST_REVIEW)
@@ -116,12 +121,18 @@ async def _serve(runtime: Runtime, settings: WebhookSettings, gate: Gate) -> Non
     await keeper.loaded.wait()
 
     reviewer = Reviewer(gate, runtime.tracer, runtime.metrics)
-    runner = web.ServerRunner(review_server(reviewer), shutdown_timeout=2)
+    server = review_server(reviewer, lambda: not runtime.is_ready)
+    runner = web.ServerRunner(server, shutdown_timeout=_LONGEST_REVIEW_SECONDS)
     await runner.setup()
     try:
         await _listen(runner, keeper, settings)
         runtime.ready()
         await runtime.stopping()
+        # The API server does not repeat a review that meets a closing connection. So those that
+        # are in use are closed with a reply, and it opens the next to another replica.
+        for site in runner.sites:
+            await site.stop()
+        await asyncio.sleep(_LEAVING_SECONDS)
     finally:
         await runner.cleanup()
 

@@ -1,6 +1,7 @@
 """The allocator's watch loses events, and its store is changed behind its back."""
 
 import asyncio
+import itertools
 import json
 import re
 from contextlib import suppress
@@ -133,10 +134,22 @@ async def test_churn_a_late_watch_and_a_bind_in_flight_are_no_faults(world, faul
     await world.granted_mib(16 * GIB)
     await faulty.has_repaired()
 
+    async def in_small_pages_after_a_compaction(request, forward):
+        if next(lists) == 0:
+            return web.json_response({"message": "too old resource version"}, status=410)
+        query = dict(request.query) | {"limit": "1"}
+        return web.Response(body=await world.kube.call("GET", request.path, query=query))
+
+    await world.run("second-page", QUARTER)
+    lists = itertools.count()
+    faulty.proxy.rules.append((lambda r: r.path == PODS.path(), in_small_pages_after_a_compaction))
+    await faulty.has_repaired()
     async with world.bucket(ALLOCATOR, BUCKET) as bucket:
         before = await bucket.open()
         await faulty.audits()
         assert await bucket.open() == before
+    await faulty.has_repaired()
+    assert "failed" not in await faulty.counted("gpuweave_ledger_audits_total")
 
 
 async def test_each_lost_event_and_each_wrong_key_is_repaired_and_reported(world, faulty):

@@ -68,6 +68,7 @@ class BusServer:
     ) -> None:
         self._bus = bus
         self._tracer = tracer
+        self._listening: list[Bus] = []
         self._subscriptions: list[Subscription] = []
         self._turns = Turns(self._answer, rest)
         self._answered = Counter(
@@ -131,6 +132,7 @@ class BusServer:
         # On one connection, the store's replies and the webhook's calls would queue behind an
         # integrator's flood.
         outer = await self._bus.twin()
+        self._listening = [outer, self._bus]
         self._subscriptions += [
             await outer.receive(ANY_INTEGRATOR.subject_prefix + endpoint.name, receive),
             await self._bus.receive(subject, receive),
@@ -141,6 +143,12 @@ class BusServer:
         for subscription in self._subscriptions:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
+        # What the server sent before it heard of that must still be answered. nats-py sends its
+        # PING ahead of what it has buffered, so only the second round trip shows that all is in.
+        with suppress(nats.errors.Error):
+            for bus in self._listening * 2:
+                if bus.nats.is_connected:
+                    await bus.nats.flush(1)
         await self._turns.finish(seconds)
 
     async def _answer(self, received: _Received, waited: float) -> None:
@@ -162,6 +170,12 @@ class BusServer:
         except BusError as error:
             code, body = error.code, error.encode()
             span.set_status(StatusCode.ERROR, code)
+        except asyncio.CancelledError:
+            message = "the service is stopping; it may have taken effect, and is safe to repeat"
+            await received.bus.send(
+                received.reply, BusError(ErrorCode.UNAVAILABLE, message).encode()
+            )
+            raise
         finally:
             span.end()
         self._answered.labels(name, code).inc()

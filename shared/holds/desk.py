@@ -80,7 +80,7 @@ class Desk:
         await self.pods.informer.resync()
         latest = time.time() + LONGEST_LEASE_SECONDS
         holds = (replace(s.hold, expires_at=min(s.hold.expires_at, latest)) for s in stored)
-        self.book.restore(holds, self.pods.cached_tags())
+        self.book.restore(holds, self.pods.seen_tags())
         self.book.observers.append(self._changed)
         runtime.spawn("store", self.keys.run())
         await self.keys.rewrite()

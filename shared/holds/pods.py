@@ -1,5 +1,6 @@
 """The tagged pods: watched into a book, and asked for directly where a cache will not do."""
 
+from collections import deque
 from collections.abc import Callable, Collection
 
 from gpuweave.shared.api import names
@@ -15,6 +16,7 @@ from gpuweave.shared.kube.listing import list_all
 
 # Only a pod that names our scheduler is sure to have passed the webhook.
 _OURS = {"fieldSelector": f"spec.schedulerName={names.SCHEDULER}"}
+_GONE_TAGS_KEPT = 1000
 
 
 class _Status(Record, frozen=True):
@@ -44,9 +46,11 @@ class TaggedPods:
         self._book = book
         self._hold_of = hold_of
         self._holding = Fresh(self._list_holding)
+        self._gone: deque[HoldKey] = deque(maxlen=_GONE_TAGS_KEPT)
 
-    def cached_tags(self) -> set[HoldKey]:
-        return {pod.tag for pod in self.informer.objects.values()}
+    def seen_tags(self) -> set[HoldKey]:
+        """Also of pods that went lately: one can come and go while nobody leads."""
+        return {*self._gone, *(pod.tag for pod in self.informer.objects.values())}
 
     async def stored_tags(self, tags: Collection[str], namespace: str = "") -> set[HoldKey]:
         """Those of `tags` that a pod carries, by the API server's word."""
@@ -73,4 +77,6 @@ class TaggedPods:
     def _changed(self, old: TaggedPod | None, new: TaggedPod | None) -> None:
         pod = new or old
         assert pod is not None
+        if new is None:
+            self._gone.append(pod.tag)
         self._book.see_pod(pod.metadata.uid, pod.tag, self._hold_of(new) if new else None)

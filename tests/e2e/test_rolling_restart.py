@@ -17,7 +17,7 @@ from gpuweave.shared.bus.liveness import HARMLESS_SUBJECTS
 from gpuweave.shared.kube.client import KubeRefusal
 from tests.support.builders import machine
 from tests.support.harness import sandbox_for_tests
-from tests.support.holds import holding_pod, port_of, slot_of, some_owner, submit
+from tests.support.holds import holding_pod, name_of, port_of, slot_of, some_owner, submit
 from tests.support.world import eventually, world_on
 
 LEASED = {"leaseSeconds": 600}
@@ -42,7 +42,7 @@ async def ask_patiently(world, subject, body):
         await asyncio.sleep(PAUSE_SECONDS)
 
 
-async def admit(world, pod):
+async def admit(world, pod, refused):
     """A refusal is right only if the machine is so slow that the webhook's patience ran out."""
     while True:
         began = time.monotonic()
@@ -51,6 +51,7 @@ async def admit(world, pod):
         except KubeRefusal as error:
             if "between leaders" not in str(error) or time.monotonic() - began < HANDOVER_SECONDS:
                 raise
+        refused.add(name_of(pod))
 
 
 async def test_a_rolling_restart_under_load_loses_nothing(world):
@@ -59,7 +60,7 @@ async def test_a_rolling_restart_under_load_loses_nothing(world):
     quota["metadata"] = {"name": "team", "namespace": "default"}
     await apply(world.kube, GPU_QUOTAS, quota | {"spec": {"total": {"gpus": "80"}}})
     owner, done, serial = some_owner(), asyncio.Event(), itertools.count()
-    pods, claims, ports, slots = {}, {}, {}, {}
+    pods, claims, ports, slots, refused = {}, {}, {}, {}, set()
 
     async def make_pods():
         while not done.is_set():
@@ -68,7 +69,7 @@ async def test_a_rolling_restart_under_load_loses_nothing(world):
             # A request that is new each time, so that the quota service is asked.
             del pod["metadata"]["annotations"]["gpuweave.io/share"]
             pod["metadata"]["annotations"]["gpuweave.io/vram-request"] = f"{100 + number}Mi"
-            pods[name] = await admit(world, pod)
+            pods[name] = await admit(world, pod, refused)
             if number % 2:
                 await world.delete(name)
                 del pods[name]
@@ -108,6 +109,8 @@ async def test_a_rolling_restart_under_load_loses_nothing(world):
             page = await world.ask(subject, body | {"cursor": cursor})
             for item in page["items"]:
                 name = item.get("name") or item["pod"] or item["id"]
+                if item["kind"] == "admission" and name in refused:
+                    continue  # What a refused attempt took, and could not give back, expires.
                 assert item["kind"] == ("pod" if name in pods else "claim")
                 found[name] = item[field]
             if not (cursor := page["next"]):

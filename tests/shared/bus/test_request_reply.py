@@ -128,6 +128,25 @@ async def test_draining_finishes_what_has_begun_and_takes_no_more(bus):
     assert await code_of(bus.call(ECHO, Ping())) == ErrorCode.UNAVAILABLE
 
 
+async def test_a_service_that_stops_leaves_no_request_unanswered(bus, open_server):
+    async def handler(request):
+        if request.text == "endless":
+            await asyncio.Event().wait()
+        return Pong("done")
+
+    async with await Bus.connect(open_server, "stopping") as stopping:
+        server = await serve(stopping, handler)
+        for _ in range(2):
+            await stopping.nats.flush()
+        calls = [asyncio.create_task(bus.call(ECHO, Ping(t))) for t in ("endless", *[""] * 200)]
+        await asyncio.sleep(0)
+        await server.drain(0.2)
+        await asyncio.sleep(0)
+
+    replies = await asyncio.gather(*calls, return_exceptions=True)
+    assert {r.code for r in replies if r != Pong("done")} == {ErrorCode.UNAVAILABLE}
+
+
 async def test_a_failed_connection_names_the_address_and_not_the_password():
     with pytest.raises(BusError, match=r"127\.0\.0\.1:notaport") as failure:
         await Bus.connect(BusAccess("nats://user:hunter2@127.0.0.1:notaport"), "test")

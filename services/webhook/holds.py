@@ -148,10 +148,8 @@ class _Taker:
             try:
                 return await self._bus.call(endpoint, request, _CALL_SECONDS)
             except BusError as error:
-                if (
-                    error.code is not ErrorCode.UNAVAILABLE
-                    or time.monotonic() > self._patient_until
-                ):
+                may_pass = error.code in (ErrorCode.UNAVAILABLE, ErrorCode.TIMEOUT)
+                if not may_pass or time.monotonic() > self._patient_until:
                     raise
             await backoff.wait()
 

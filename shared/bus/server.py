@@ -172,9 +172,7 @@ class BusServer:
             span.set_status(StatusCode.ERROR, code)
         except asyncio.CancelledError:
             message = "the service is stopping; it may have taken effect, and is safe to repeat"
-            await received.bus.send(
-                received.reply, BusError(ErrorCode.UNAVAILABLE, message).encode()
-            )
+            await received.bus.send(received.reply, BusError(ErrorCode.TIMEOUT, message).encode())
             raise
         finally:
             span.end()

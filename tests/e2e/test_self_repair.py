@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from benchmarks.proxy import proxy_for
 from gpuweave.services.gpu_allocator.records import BUCKET, node_key
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pod import PODS
@@ -17,7 +18,6 @@ from gpuweave.shared.bus.kv import ABSENT
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.events import EVENTS
 from tests.support.builders import GIB, machine
-from tests.support.proxy import proxy_for
 from tests.support.world import eventually, grant
 
 ALLOCATOR = "gpu-allocator"

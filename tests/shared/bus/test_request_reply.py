@@ -144,7 +144,8 @@ async def test_a_service_that_stops_leaves_no_request_unanswered(bus, open_serve
         await asyncio.sleep(0)
 
     replies = await asyncio.gather(*calls, return_exceptions=True)
-    assert {r.code for r in replies if r != Pong("done")} == {ErrorCode.UNAVAILABLE}
+    assert "the service is stopping" in str(replies[0])
+    assert all(r == Pong("done") or r.code is ErrorCode.UNAVAILABLE for r in replies[1:])
 
 
 async def test_a_failed_connection_names_the_address_and_not_the_password():

@@ -33,7 +33,8 @@ from gpuweave.shared.api.webhook_configuration import (
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube, KubeRefusal, NotFound
-from gpuweave.shared.kube.listing import T, list_all
+from gpuweave.shared.kube.informer import T
+from gpuweave.shared.kube.listing import list_all
 from gpuweave.shared.kube.machines import Machines
 from gpuweave.shared.placement.fleet import Fleet
 from gpuweave.shared.placement.holder import bound_holder

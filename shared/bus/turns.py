@@ -17,6 +17,8 @@ LONGEST_WAIT_SECONDS = 2.0
 MOST_BYTES_A_CALLER = 16 << 20
 _TURN_SECONDS = 0.004
 _STARTS_A_TURN = 64
+_LONG_TURN_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 0.25
 
 Rest = Callable[[float], Awaitable[None]]
 """Awaited before each turn. After a full turn it is given that turn's seconds, or else 0."""
@@ -80,6 +82,9 @@ class Turns(Generic[T]):
         last_turn = 0.0
         try:
             while any(lane.waiting for lane in self._lanes.values()):
+                if last_turn > _LONG_TURN_SECONDS:
+                    # Renewing the Lease takes several rounds of the loop, so they must be short.
+                    await asyncio.sleep(min(last_turn, _LONGEST_PAUSE_SECONDS))
                 await self._rest(last_turn)
                 late_before = time.monotonic() - LONGEST_WAIT_SECONDS
                 for caller, lane in self._lanes.items():

@@ -11,6 +11,7 @@ def desk(monkeypatch):
     """Each request is a name and the seconds that it takes, on a clock of our own."""
     desk = SimpleNamespace(now=0.0, served=[], late=[], rests=[])
     monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=lambda: desk.now))
+    monkeypatch.setattr(turns, "_LONGEST_PAUSE_SECONDS", 0)
 
     async def run(request, waited):
         name, seconds = request

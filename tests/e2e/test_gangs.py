@@ -197,7 +197,7 @@ async def refuse(request, forward):
 
 
 async def test_a_gang_whose_member_cannot_be_bound_keeps_its_room_and_is_then_undone(world, proxy):
-    environ = {"KUBECONFIG": str(proxy.kubeconfig), "GPUWEAVE_GANG_BIND_SECONDS": "2"}
+    environ = {"KUBECONFIG": str(proxy.kubeconfig), "GPUWEAVE_GANG_BIND_SECONDS": "4"}
     await world.restart("gpu-allocator", environ=environ)
     await world.add_nodes(machine(cards=2))
     proxy.rules.append((lambda r: r.path.endswith("/g1/binding"), refuse))

@@ -225,7 +225,8 @@ async def test_bus_clients_hold_slots_by_id_and_lease(world, owner):
     assert [(reply["slot"], reply["count"]) for reply in same] == [(0, 1), (0, 1)]
     renewed = await world.ask("counter.increase", asked | {"id": "a", "leaseSeconds": 600})
     assert renewed["expiresAt"] > same[0]["expiresAt"]
-    await world.ask("counter.increase", asked | {"id": "a", "namespace": "b", "leaseSeconds": 1})
+    namesake = asked | {"id": "a", "namespace": "b"}
+    await world.ask("counter.increase", namesake)
 
     for request, code in [({"id": "c"}, "no_room"), ({"id": "a", "owner": "other"}, "conflict")]:
         with pytest.raises(BusError) as failure:
@@ -234,6 +235,7 @@ async def test_bus_clients_hold_slots_by_id_and_lease(world, owner):
     page = await world.ask("counter.get", {"owner": owner["uid"], "limit": 1})
     assert (page["count"], len(page["items"]), bool(page["next"])) == (2, 1, True)
 
+    await world.ask("counter.increase", namesake | {"leaseSeconds": 1})
     await holders(world, owner, "claim")
     assert slot_of(await submit(world, holding_pod(owner=owner, replicas=1))) is None
     released = [(await world.ask("counter.decrease", {"id": "a"}))["released"] for _ in "12"]

@@ -101,7 +101,10 @@ def test_no_signal_leaves_a_process_behind_or_the_folder_unusable(directory):
     ]:
         (directory / "run/nats.pid").unlink(missing_ok=True)
         with subprocess.Popen(command(directory, "up"), stderr=subprocess.PIPE, text=True) as up:
-            assert eventually((directory / "run/nats.pid").exists)
+            # `up` has a time limit of its own for each step.
+            while up.poll() is None and not (directory / "run/nats.pid").exists():
+                time.sleep(0.05)
+            assert up.poll() is None, up.stderr.read()
             keeper = int((directory / "run/sandbox.pid").read_text())
             os.kill(up.pid if target == "up" else keeper, number)
             assert "Traceback" not in up.stderr.read()

@@ -71,8 +71,14 @@ async def scene(control_plane):
 
 @pytest.mark.parametrize("volume", ["disk", ""], ids=["static", "provisioned"])
 async def test_a_repeat_writes_nothing_more(scene, volume):
+    before = await scene.stored()
     with pytest.raises(GpuweaveError, match=r"claim data is not bound after 0\.3 s"):
         await scene.bind(volume)
+
+    async def written():
+        return await scene.stored() != before
+
+    await eventually(written)
     await scene.load()
     claim, disk = await scene.stored()
     if volume:

@@ -10,6 +10,7 @@ demo: install
 WORKERS ?= $(if $(ARGS),0,auto)
 test: install
 	$(BIN)/python -m compileall -q services shared src
+	$(if $(ARGS),,$(BIN)/python -m tests.support.downloads)
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 tilt: install

@@ -110,7 +110,7 @@ class Page:
 
 @asynccontextmanager
 async def browser_page() -> AsyncIterator[Page]:
-    program, environ = await _chromium()
+    program, environ = await chromium()
     # Chromium does not start as root with its sandbox on.
     flags = (*_FLAGS, "--no-sandbox") if os.geteuid() == 0 else _FLAGS
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
@@ -143,7 +143,7 @@ async def browser_page() -> AsyncIterator[Page]:
             await process.wait()
 
 
-async def _chromium() -> tuple[str, dict[str, str]]:
+async def chromium() -> tuple[str, dict[str, str]]:
     """The program, and what it needs in its environment."""
     if on_path := next(filter(None, map(shutil.which, _ON_PATH)), None):
         return on_path, {}

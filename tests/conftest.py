@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -7,6 +5,8 @@ from benchmarks.browser import browser_page
 from gpuweave.shared.kube.client import Kube
 from tests.support.denials import DENIALS
 from tests.support.harness import sandbox_for_tests
+
+pytest_plugins = ["tests.support.workers"]
 
 settings.register_profile(
     "suite",
@@ -21,12 +21,6 @@ settings.register_profile(
     "long", settings.get_profile("suite"), derandomize=False, max_examples=2000, phases=list(Phase)
 )
 settings.load_profile("suite")
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """More than the cores, as tests often wait. Each worker starts sandboxes of its own."""
-    return min(len(os.sched_getaffinity(0)) + 2, 8)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,8 @@ from gpuweave.sandbox.ports import HOST
 from gpuweave.sandbox.programs import fetch_from_conda, fetch_programs
 
 ROOT = Path(__file__).parents[2]
+PROMETHEUS = "prometheus==2.34.0"
+JAEGER = "jaeger-all-in-one==1.31.0"
 _ALL_ON = [f"monitoring.{part}.enabled=true" for part in ("serviceMonitor", "rules", "dashboard")]
 
 
@@ -77,13 +79,17 @@ def scrape_config(chart, address_of):
     }
 
 
+async def fetch_tool(package, progress=print):
+    name = package.partition("=")[0]
+    return await fetch_from_conda(name, (package,), name, progress) / name
+
+
 @contextmanager
 def _running(package, flags, folder, environ):
-    name = package.partition("=")[0]
-    program = asyncio.run(fetch_from_conda(name, (package,), name)) / name
+    program = asyncio.run(fetch_tool(package))
     command = [program, *(f"--{flag}={value}" for flag, value in flags.items())]
     with (
-        (folder / f"{name}.log").open("w") as log,
+        (folder / f"{program.name}.log").open("w") as log,
         subprocess.Popen(command, cwd=folder, env=environ, stdout=log, stderr=log) as process,
     ):
         try:
@@ -100,7 +106,7 @@ def prometheus(folder, ports, scrapes, groups):
     config = {"global": pace, "rule_files": ["rules.yaml"], "scrape_configs": scrapes}
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"{HOST}:{ports.take()}"
-    with _running("prometheus==2.34.0", {"web.listen-address": address}, folder, {}):
+    with _running(PROMETHEUS, {"web.listen-address": address}, folder, {}):
         yield f"http://{address}"
 
 
@@ -116,7 +122,7 @@ def jaeger(folder, ports):
         flags.append(f"processor.{processor}.server-host-port")
     addresses = {flag: f"{HOST}:{ports.take()}" for flag in flags}
     # Or it would send traces of itself to the default port.
-    with _running("jaeger-all-in-one==1.31.0", addresses, folder, {"JAEGER_DISABLED": "true"}):
+    with _running(JAEGER, addresses, folder, {"JAEGER_DISABLED": "true"}):
         yield (
             f"http://{addresses['query.http-server.host-port']}",
             f"http://{addresses['collector.zipkin.host-port']}/api/v2/spans",

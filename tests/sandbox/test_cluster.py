@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.kv import ABSENT, Bucket
 from gpuweave.shared.errors import GpuweaveError
 from tests.support.harness import sandbox_for_tests
+from tests.support.world import eventually
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +140,11 @@ async def test_nats_keeps_its_store_over_a_restart_unless_it_is_wiped(box):
 
 
 async def test_a_killed_process_stays_down_until_it_is_started(box):
+    async def is_down():
+        return not await box.is_running("nats")
+
     os.kill(box.pid("nats"), signal.SIGKILL)
+    await eventually(is_down)
     await asyncio.sleep(0.5)
     assert not await box.is_running("nats")
     assert await box.start("nats")
@@ -177,3 +183,8 @@ async def test_the_cluster_survives_a_restart_of_its_servers(box):
     await box.start("etcd")
     await box.start("kube-apiserver")
     assert kubectl(box, "get node t4-1 -o name") == "node/t4-1\n"
+
+
+def test_of_the_environment_the_servers_get_only_gos_tuning(box):
+    entries = Path(f"/proc/{box.pid('etcd')}/environ").read_text().rstrip("\0").split("\0")
+    assert set(entries) == {f"{name}={os.environ[name]}" for name in ("GOGC", "GOMAXPROCS")}

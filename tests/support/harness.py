@@ -1,6 +1,7 @@
 """A sandbox that outlives any one test's event loop."""
 
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,7 +12,9 @@ from tests.support.denials import DENIALS, LOG_DENIALS
 @contextmanager
 def sandbox_for_tests(directory, **options):
     """`running_sandbox`, for synchronous code."""
-    manager = running_sandbox(directory, flags=LOG_DENIALS, **options)
+    # The services need no public CA, and loading them all takes a tenth of each one's start.
+    environ = {"SSL_CERT_FILE": os.devnull, **options.pop("environ", {})}
+    manager = running_sandbox(directory, flags=LOG_DENIALS, environ=environ, **options)
     loop = asyncio.new_event_loop()
     # In a thread of its own, so that it also works while a test's loop is running.
     with ThreadPoolExecutor(1) as thread:

@@ -25,6 +25,7 @@ from gpuweave.shared.private_files import write_private
 _PR_SET_PDEATHSIG = 1
 _STOP_SECONDS = 20
 _DOWN_SECONDS = 5
+_GO_TUNING = ("GOGC", "GOMAXPROCS")
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -144,10 +145,11 @@ class _Keeper:
 
     def _start(self, name: str, extra: dict[str, str]) -> None:
         process = self._processes[name]
+        inherited = {k: v for k, v in os.environ.items() if process.is_ours or k in _GO_TUNING}
         with self._folder.log(name).open("ab") as log:
             self._children[name] = child = subprocess.Popen(
                 process.command,
-                env={**(os.environ if process.is_ours else {}), **process.environ, **extra},
+                env={**inherited, **process.environ, **extra},
                 cwd=self._folder.state,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -126,7 +126,10 @@ def _explained(source: str) -> Iterator[None]:
     try:
         yield
     except (ConfigException, OSError, yaml.YAMLError, KeyError, ValueError) as error:
-        raise KubeconfigError(f"cannot load {source}: {error}. {_ADVICE}") from error
+        # The library names an entry by quoting all of it, with its token or key.
+        problem, entry, _ = str(error).partition("/{")
+        problem += ", in one of its entries" if entry else ""
+        raise KubeconfigError(f"cannot load {source}: {problem}. {_ADVICE}") from None
     except (TypeError, AttributeError, AssertionError, IndexError, RecursionError) as error:
         # The library checks no types, and what Python then says would not help.
         problem = "a value in it is empty or of the wrong type, such as a list for a mapping"

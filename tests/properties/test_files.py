@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from kubernetes_asyncio.client import Configuration
 
@@ -132,6 +132,7 @@ def test_a_key_with_no_value_is_as_if_left_out(saved):
 
 
 @given(damaged(KUBECONFIG))
+@example(document=KUBECONFIG | {"users": [{"name": None, "user": {"token": "hunter2"}}]})
 async def test_a_damaged_kubeconfig_is_loaded_or_refused_without_its_secret(saved, document):
     configuration = Configuration()
     try:

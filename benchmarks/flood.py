@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cyclopts
 import msgspec
+import nats.errors
 import uvloop
 
 from benchmarks import workload
@@ -54,8 +55,9 @@ async def flood(url: str, login: Login, per_second: int, stop: Path) -> Counter[
         while not stop.exists():
             due = min(round((time.monotonic() - started) * per_second) - sent, per_second // 10)
             for subject, body in itertools.islice(requests, max(due, 0)):
-                await bus.nats.publish(subject, body, reply=f"{inbox}.{sent}")
-                sent += 1
+                with suppress(nats.errors.OutboundBufferLimitError):
+                    await bus.nats.publish(subject, body, reply=f"{inbox}.{sent}")
+                    sent += 1
             await asyncio.sleep(1 / _BURSTS_A_SECOND)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_REPLY_SECONDS):
@@ -143,7 +145,7 @@ async def measure(nodes: int, pods: int, rate: int, flooder: str) -> list[list[s
             return [await _round(box, kube, pods, each, flooder) for each in (0, rate)]
 
 
-def main(*, nodes: int = 500, pods: int = 1000, rate: int = 20_000, operator: bool = False) -> None:
+def main(*, nodes: int = 500, pods: int = 1000, rate: int = 10_000, operator: bool = False) -> None:
     """Prints one row without a flood, and one with it.
 
     Args:

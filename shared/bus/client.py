@@ -12,6 +12,7 @@ import msgspec
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.subscription import Subscription
+from nats.aio.transport import TcpTransport
 from opentelemetry import trace
 
 from gpuweave.shared.api.bus import (
@@ -37,6 +38,7 @@ DEFAULT_TIMEOUT = 10.0
 # The server counts headers against its 1 MiB, and closes the connection for good when over.
 MAX_BODY_BYTES = 900_000
 _SECOND_TRY_SECONDS = 1
+_RECEIVED_IN_A_TURN = 1000
 
 
 class _HasNext(Protocol):
@@ -51,6 +53,7 @@ Page = TypeVar("Page", bound=_HasNext)
 class _Client(Client):
     def __init__(self) -> None:
         super().__init__()
+        self._received = itertools.count(1)
         self.receivers: dict[int, Callable[[str, str, bytes, bytes], Awaitable[None]]] = {}
 
     async def _process_msg(
@@ -61,8 +64,19 @@ class _Client(Client):
             if receive := self.receivers.get(sid):
                 with suppress(nats.errors.Error):
                     await receive(subject.decode(), reply.decode(), data, headers or b"")
+                # A pong can wait long behind a flood, which shows as well that the server lives.
+                self._pings_outstanding = 0
+                if not next(self._received) % _RECEIVED_IN_A_TURN:
+                    await asyncio.sleep(0)
             else:
                 await super()._process_msg(sid, subject, reply, data, headers)
+
+    async def _read_loop(self) -> None:
+        # Over TLS the reader is not told of its transport, and would buffer a flood without bound.
+        link: Any = self._transport
+        if isinstance(self._transport, TcpTransport) and link and not link._io_reader._transport:
+            link._io_reader.set_transport(link._io_writer.transport)
+        await super()._read_loop()
 
     async def _flusher(self) -> None:
         # Left in parts, each message would be a TLS record of its own.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.bus.errors import BusError
 from tests.support.builders import GIB, container, machine
 from tests.support.world import eventually
@@ -201,3 +202,25 @@ async def test_the_example_client_runs(world):
     assert (await client.communicate())[0] == b"granted GPU-n1-0 on n1\n"
     assert client.returncode == 0
     await world.granted_mib(0)
+
+
+async def test_a_connection_that_falls_behind_stops_reading_and_loses_nothing(world):
+    caught_up, replies, count = asyncio.Event(), asyncio.Queue(), 5000
+
+    async def receive(*message):
+        await caught_up.wait()
+        replies.put_nowait(message)
+
+    async with await Bus.connect(world.sandbox.bus_access, "slow") as bus:
+        inbox = bus.nats.new_inbox()
+        await bus.receive(inbox, receive)
+        for _ in range(count):
+            await bus.nats.publish("gpuweave.v1.gpu.usage", b"?", reply=inbox)
+
+        async def is_paused():
+            return bus.nats._transport._io_reader._paused
+
+        await eventually(is_paused)
+        caught_up.set()
+        for _ in range(count):
+            await replies.get()

@@ -23,7 +23,7 @@ from gpuweave.shared.kube.listing import list_all
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 16
+_AT_ONCE = 64
 _ATTEMPTS_WHEN_REFUSED = 6
 
 

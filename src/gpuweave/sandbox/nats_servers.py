@@ -58,5 +58,8 @@ def plan_server(folder: Folder, program: Path, name: str, servers: Mapping[str, 
         }
     path = access / "nats.conf"
     write_private(path, f"{config_text(config)}include {CONFIG_NAME}\n")
-    ready_path = _TAKES_CLIENTS if len(servers) > 1 else "/healthz"
-    return Process([str(program), f"--config={path}"], f"http://{HOST}:{ports.monitor}", ready_path)
+    command, monitor = [str(program), f"--config={path}"], f"http://{HOST}:{ports.monitor}"
+    if len(servers) == 1:
+        return Process(command, monitor, "/healthz")
+    # On several threads of a busy machine, 2.10.27 can start unable to send Raft messages.
+    return Process(command, monitor, _TAKES_CLIENTS, {"GOMAXPROCS": "1"})

@@ -24,7 +24,15 @@ from gpuweave.shared.kube.listing import list_all
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 64
-_ATTEMPTS_WHEN_REFUSED = 6
+# A webhook that fails gives a 500, perhaps for good.
+_ATTEMPTS_AT_AN_ERROR = 6
+_OVERLOADED = (
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+)
+_SECOND_PASS_SECONDS = 2
 
 
 def is_final(error: KubeError) -> bool:
@@ -49,7 +57,8 @@ async def fence_pod(kube: Kube, pod: Pod) -> bool:
         }
     }
     backoff = Backoff(longest=1.0)
-    for _ in range(_ATTEMPTS_WHEN_REFUSED):
+    errors = 0
+    while errors < _ATTEMPTS_AT_AN_ERROR:
         try:
             await persist(
                 lambda: kube.patch(PODS.path(metadata.namespace, metadata.name, "status"), patch),
@@ -59,8 +68,10 @@ async def fence_pod(kube: Kube, pod: Pod) -> bool:
             pass  # Either shows that the version is already behind us.
         except KubeRefusal as error:
             log.warning("cannot fence the pod %s: %s", metadata.key, error)
-            if is_final(error) and error.status != HTTPStatus.TOO_MANY_REQUESTS:
-                break
+            if error.status not in _OVERLOADED:
+                if is_final(error):
+                    break
+                errors += 1
             await backoff.wait(at_least=error.retry_after)
             continue
         return True
@@ -71,6 +82,13 @@ async def fence_unbound_pods(kube: Kube) -> list[Pod]:
     """Returns those that could not be fenced."""
     query = {"fieldSelector": f"spec.schedulerName={names.SCHEDULER},spec.nodeName="}
     pods = (await persist(lambda: list_all(kube, PODS.path(), Pod, query), KubeError)).items
+    if refused := await _fence_each(kube, pods):
+        # An API server that has just started forbids everything until it has read its roles.
+        await asyncio.sleep(_SECOND_PASS_SECONDS)
+    return await _fence_each(kube, refused)
+
+
+async def _fence_each(kube: Kube, pods: list[Pod]) -> list[Pod]:
     remaining = iter(pods)
 
     async def work() -> list[Pod]:

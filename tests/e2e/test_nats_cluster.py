@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import shutil
+import signal
 
 import pytest
 
@@ -120,9 +122,19 @@ async def test_a_cluster_that_comes_back_empty_is_rewritten_and_then_outlives_a_
     stream = await stream_of(box)
     assert stream.config.num_replicas == 3
 
-    await box.stop(stream.cluster.leader, kill=True)
+    leader = stream.cluster.leader
+    url = box.nats_url.split(",")[box.nats_servers.index(leader)]
+    while (bus := await Bus.connect(box.bus_access, "test")).nats.connected_url.geturl() != url:
+        await bus.__aexit__()
+    async with bus:
+        moved = asyncio.Event()
+        bus.on_reconnect.append(moved.set)
+        os.kill(box.pid(leader), signal.SIGSTOP)
+        # Well short of the 30 s that closing TLS on a frozen server would take.
+        await asyncio.wait_for(moved.wait(), 25)
+    await box.stop(leader, kill=True)
     await world.create("a", {"share": "0.25"})
     await world.bound("a", 60)
     await give_back(world, "kept")
     await every_bucket_has(world, set())
-    await box.start(stream.cluster.leader)
+    await box.start(leader)

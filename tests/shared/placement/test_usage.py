@@ -28,6 +28,9 @@ def test_sums_and_domains_that_follow_a_fleet_match_those_of_a_fresh_one():
                 fleet.remove(name)
         if draw.random() < 0.5:
             fresh = fleet_of(*(each for _, each in fleet.machines()), *fleet.holders.values())
+            # Only a fleet that has seen a lost card knows its kind.
+            for each in fresh.nodes.values():
+                each.last_kinds = fleet.nodes[each.name].last_kinds
             assert sorted(tallies(fleet)) == sorted(tallies(fresh))
             assert capacity_of(fleet) == capacity_of(fresh)
             assert zones(fleet) == {n.name: m.labels.get("zone") for n, m in fleet.machines()}

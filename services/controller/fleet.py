@@ -81,7 +81,7 @@ class FleetLoops:
         bucket = Bucket(self._bus, "gpuweave-cost", store_replicas)
         meter = Meter(bucket, leadership, self._view, pools.informer.objects)
         pools.listeners.append(meter.pool_changed)
-        server = BusServer(self._bus, runtime.tracer, runtime.metrics)
+        server = BusServer(self._bus, runtime.tracer, runtime.metrics, lease=leadership)
 
         async def count() -> None:
             # In a loop of its own, so that a store that is away holds up nothing else.

@@ -92,7 +92,9 @@ class Leader:
         self._node_marks = NodeMarks(kube, cluster.fleet, leadership, pace)
         self._auditor = Auditor(kube, cluster, self._ledger, leadership, metrics, pace)
         self._audit_seconds = settings.audit_seconds
-        self._server = BusServer(bus, runtime.tracer, runtime.metrics, self._binds_first)
+        self._server = BusServer(
+            bus, runtime.tracer, runtime.metrics, self._binds_first, leadership
+        )
 
     async def take_over(self, clean: bool) -> None:
         """Shuts out every earlier leader, learns all that they did, and only then grants."""

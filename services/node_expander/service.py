@@ -27,7 +27,7 @@ async def main(runtime: Runtime, settings: ExpanderSettings) -> None:
             export_claims(runtime.metrics, books.claims.objects)
             expander = Expander(runtime, links, books, term.leadership, settings)
             runtime.spawn("rounds", expander.run())
-            server = BusServer(links.bus, runtime.tracer, runtime.metrics)
+            server = BusServer(links.bus, runtime.tracer, runtime.metrics, lease=term.leadership)
             await server.serve(EXPAND, expander.expand, _ORDERS_AT_ONCE)
             await server.serve(LIST, expander.nodes)
             await runtime.stopping()

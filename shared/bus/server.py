@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 import nats.errors
@@ -62,10 +62,24 @@ class _Received(NamedTuple):
     headers: bytes
 
 
+class Lease(Protocol):
+    @property
+    def is_held(self) -> bool: ...
+
+    async def held(self) -> None: ...
+
+
 class BusServer:
     def __init__(
-        self, bus: Bus, tracer: Tracer, metrics: CollectorRegistry, rest: Rest | None = None
+        self,
+        bus: Bus,
+        tracer: Tracer,
+        metrics: CollectorRegistry,
+        rest: Rest | None = None,
+        lease: Lease | None = None,
     ) -> None:
+        """With a `lease`, nobody is told `busy` unless it is held: another may be answering."""
+        self._lease = lease
         self._bus = bus
         self._tracer = tracer
         self._listening: list[Bus] = []
@@ -127,7 +141,8 @@ class BusServer:
             received = _Received(endpoint.name, handle, bus, heard, reply, body, headers)
             if not self._turns.offer(caller, received, len(body) + len(headers), most):
                 self._answered.labels(endpoint.name, ErrorCode.BUSY).inc()
-                await bus.send(reply, _too_many(most))
+                if self._lease is None or self._lease.is_held:
+                    await bus.send(reply, _too_many(most))
 
         # On one connection, the store's replies and the webhook's calls would queue behind an
         # integrator's flood.
@@ -151,6 +166,15 @@ class BusServer:
                     await bus.nats.flush(1)
         await self._turns.finish(seconds)
 
+    async def _refuse_as_late(self) -> bytes:
+        if self._lease is not None:
+            await self._lease.held()
+        message = (
+            f"not begun in {LONGEST_WAIT_SECONDS:g} s, as the service has "
+            "too much to do: retry after a pause, with fewer requests at once"
+        )
+        raise BusError(ErrorCode.BUSY, message)
+
     async def _answer(self, received: _Received, waited: float) -> None:
         name, headers = received.name, _headers(received.headers)
         parent = parent_context(headers.get("traceparent"))
@@ -160,12 +184,9 @@ class BusServer:
         code, sampled = "ok", span.is_recording()
         try:
             if waited > LONGEST_WAIT_SECONDS:
-                message = (
-                    f"not begun in {LONGEST_WAIT_SECONDS:g} s, as the service has "
-                    "too much to do: retry after a pause, with fewer requests at once"
-                )
-                raise BusError(ErrorCode.BUSY, message)
-            work = received.handle(received.subject, received.body)
+                work: Awaitable[bytes] = self._refuse_as_late()
+            else:
+                work = received.handle(received.subject, received.body)
             body = await _within(_timeout(headers), waited, work)
         except BusError as error:
             code, body = error.code, error.encode()

@@ -32,7 +32,7 @@ async def at_the_desk(
         await pods.informer.synced.wait()
         async with leading(runtime, watches, settings, name) as term:
             bucket = Bucket(bus, f"gpuweave-{name}", settings.store_replicas)
-            server = BusServer(bus, runtime.tracer, runtime.metrics)
+            server = BusServer(bus, runtime.tracer, runtime.metrics, lease=term.leadership)
             desk = Desk(book, pods, bucket, term.leadership, server, settings.admission_seconds)
             await desk.take_over(runtime)
             yield desk, bus

@@ -121,9 +121,13 @@ class Leadership:
                     log.warning("cannot renew the Lease %s: %s", self._name, error)
                 await asyncio.sleep(self._seconds / 16)
 
+    @property
+    def is_held(self) -> bool:
+        return not self._released and self._clock() < self._trusted_until
+
     async def held(self) -> None:
         """Returns only at a moment when nobody else can be leading."""
-        while self._released or self._clock() >= self._trusted_until:
+        while not self.is_held:
             self._renewed.clear()
             await self._renewed.wait()
 

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry import trace
@@ -211,3 +212,19 @@ async def test_a_request_past_a_limit_is_told_why(bus, body, header, said):
     reply = await bus.nats.request(SUBJECT_PREFIX + ECHO.name, body, 5, headers={"x": header})
 
     assert said in reply.data.decode()
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+async def test_only_the_holder_of_the_lease_says_busy(bus, is_held, monkeypatch):
+    """The first request is late, and the second finds no room in the queue or is late too."""
+    monkeypatch.setattr("gpuweave.shared.bus.server.LONGEST_WAIT_SECONDS", -1)
+    renewed = asyncio.Event()
+    if is_held:
+        renewed.set()
+    lease = SimpleNamespace(is_held=is_held, held=renewed.wait)
+    await BusServer(bus, TRACER, CollectorRegistry(), lease=lease).serve(ECHO, None, 1)
+
+    seconds = 10 if is_held else 0.3
+    codes = await asyncio.gather(*(code_of(bus.call(ECHO, Ping(), seconds)) for _ in "ab"))
+
+    assert codes == [ErrorCode.BUSY if is_held else ErrorCode.TIMEOUT] * 2

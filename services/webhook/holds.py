@@ -20,7 +20,9 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.requests.errors import RequestError
 from gpuweave.shared.requests.reading import Reading
 
-_CALL_SECONDS = 8
+# For all of a pod's calls. With the undoing, it must fit in the review's 10 s.
+_TAKING_SECONDS = 8
+_SHORTEST_CALL_SECONDS = 0.05
 _UNDO_SECONDS = 1
 HANDOVER_SECONDS = 5
 # The same every time, so that a dry run's own output needs no further patch.
@@ -91,6 +93,7 @@ class _Taker:
         self._namespace = namespace
         self._dry_run = dry_run
         self._patient_until = time.monotonic() + HANDOVER_SECONDS
+        self._deadline = time.monotonic() + _TAKING_SECONDS
         carried = pod.metadata.labels.get(names.TAG_LABEL, "")
         self._for_pod = ForPod(
             pod.metadata.name[:253], carried if re.match(TAG_PATTERN, carried) else None
@@ -145,8 +148,9 @@ class _Taker:
         """Waits out a change of leader. The tag makes a repeat safe."""
         backoff = Backoff(longest=0.2)
         while True:
+            left = max(self._deadline - time.monotonic(), _SHORTEST_CALL_SECONDS)
             try:
-                return await self._bus.call(endpoint, request, _CALL_SECONDS)
+                return await self._bus.call(endpoint, request, left)
             except BusError as error:
                 may_pass = error.code in (ErrorCode.UNAVAILABLE, ErrorCode.TIMEOUT)
                 if not may_pass or time.monotonic() > self._patient_until:

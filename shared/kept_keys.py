@@ -220,23 +220,30 @@ class KeptKeys(Generic[N]):
 
     async def _guard_store(self) -> None:
         """Repairs a store that was wiped or rolled back, even if nothing else would write."""
-        is_sound = True
+        rewrite_due = sweep_due = False
         while True:
+            is_sound = not (rewrite_due or sweep_due)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS if is_sound else _CHECK_SECONDS / 10):
                     await self._reconnected.wait()
             await self._bucket.reach()
             await self._leadership.held()
-            is_sound &= not self._reconnected.is_set()
+            rewrite_due |= self._reconnected.is_set()
             self._reconnected.clear()
             with suppress(StoreUnavailable):
                 self._receipts.begin_check()
                 found = await self._bucket.open()
                 await self._until_written()
-                is_sound &= self._receipts.explain(found, len(self._revisions))
-                if not is_sound:
+                # Until the sweep is done, a surplus of keys is no news.
+                keys = max(len(self._revisions), found.keys if sweep_due else 0)
+                rewrite_due |= not self._receipts.explain(found, keys)
+                if rewrite_due:
                     await self._repair()
-                    is_sound = True
+                    # An older copy brings back what we have removed since.
+                    rewrite_due, sweep_due = False, True
+                if sweep_due:
+                    await self.remove_strays()
+                    sweep_due = False
 
     async def _repair(self) -> None:
         log.warning("the store may differ from memory: rewriting it")
@@ -244,8 +251,6 @@ class KeptKeys(Generic[N]):
         names = list(self._revisions)
         for start in range(0, len(names), _REPAIRS_AT_ONCE):
             await self.commit(*names[start : start + _REPAIRS_AT_ONCE])
-        # An older copy brings back what we have removed since.
-        await self.remove_strays()
 
     async def _read_all(self) -> dict[str, Entry]:
         await self._bucket.reach()

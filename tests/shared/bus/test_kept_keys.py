@@ -165,3 +165,17 @@ def test_receipts_must_account_for_every_revision(before, meanwhile, last, sound
     for revision in meanwhile:
         receipts.wrote(revision)
     assert receipts.explain(Contents(5, last), 5) is sound
+
+
+async def test_a_sweep_that_fails_is_repeated_without_the_rewrite(writer, caplog, monkeypatch):
+    await writer.set(a="1")
+    sweep = writer.keys.remove_strays
+
+    async def time_out():
+        monkeypatch.setattr(writer.keys, "remove_strays", sweep)
+        raise StoreUnavailable("no reply")
+
+    monkeypatch.setattr(writer.keys, "remove_strays", time_out)
+    await writer.other.write("ghost", encoded("ghost", "stale", term=0), ABSENT)
+    await eventually(writer.is_stored)
+    assert caplog.text.count("rewriting") == 1

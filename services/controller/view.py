@@ -49,9 +49,10 @@ class FleetView:
         if old == new:
             return
         if old:
-            del self._holdings[old.node][old.key]
-            if not self._holdings[old.node]:
-                del self._holdings[old.node]
+            held = self._holdings.get(old.node, {})
+            held.pop(old.key, None)
+            if not held:
+                self._holdings.pop(old.node, None)
         if new:
             self._holdings.setdefault(new.node, {})[new.key] = new
         self._changes.append(time.monotonic())

@@ -133,6 +133,8 @@ class Backlog(Observer):
         if is_new:
             self._policy.observe(demand)
         if pod.spec.scheduling_gates:
+            # Only a stand-in gains a gate, and its pod may be queued already.
+            self.queue.remove(uid)
             return
         known = self.queue.get(uid)
         group = gang_of(pod.metadata) or (uid if known and known.group == uid else demand)

@@ -31,7 +31,7 @@ class Ledger(Observer):
 
     def holder_changed(self, old: Holder | None, new: Holder | None) -> None:
         for holder in (old, new):
-            if holder is not None and holder.slices:
+            if holder is not None and (holder.slices or holder.node not in self._fleet.nodes):
                 self._keys.schedule(holder.node)
 
     def machine_changed(self, node: str) -> None:

@@ -120,9 +120,10 @@ class Cluster:
         gangs = set()
         if old and (gang := gang_of(old.metadata)):
             gangs.add(gang)
-            del members[gang][old.metadata.uid]
-            if not members[gang]:
-                del members[gang]
+            known = members.get(gang, {})
+            known.pop(old.metadata.uid, None)
+            if not known:
+                members.pop(gang, None)
         if new and (gang := gang_of(new.metadata)):
             gangs.add(gang)
             members.setdefault(gang, {})[new.metadata.uid] = new

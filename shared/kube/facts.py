@@ -55,7 +55,7 @@ def fact_informers(
                 return
             limits = facts.limits.setdefault(quota.metadata.namespace, {})
             if before:
-                del limits[before.title]
+                limits.pop(before.title, None)
             if after:
                 limits[after.title] = after
             if not limits:

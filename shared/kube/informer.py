@@ -4,7 +4,8 @@ The handler sees every change in order, as (old, new). An object that was delete
 under the same name arrives as a removal and then an addition, even across a gap in the watch.
 
 A version that cannot be read, or on which the handler fails, is never taken for a removal. Its
-stand-in takes its place, or else the version before it stays.
+stand-in takes its place, or else the version before it stays. So a handler may be given the same
+old version twice.
 """
 
 import asyncio

@@ -10,7 +10,7 @@ from gpuweave.shared.api.egpu import Egpu, EgpuCapacity, EgpuResources, EgpuSpec
 from gpuweave.shared.api.gpu_node import GpuNode
 from gpuweave.shared.api.grant import Slice
 from gpuweave.shared.api.meta import KubeObject, Record
-from gpuweave.shared.api.pod import Pod, PodSpec, PodStatus, Resources, SchedulingGate
+from gpuweave.shared.api.pod import Container, Pod, PodSpec, PodStatus, Resources, SchedulingGate
 from gpuweave.shared.api.quota import GpuQuota, GpuQuotaSpec, Totals
 
 T = TypeVar("T", bound=Record)
@@ -33,6 +33,15 @@ class _Outline(KubeObject, frozen=True):
     status: _Status = _Status()
 
 
+class _Containers(Record, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+
+
+class _WithContainers(Record, frozen=True):
+    spec: _Containers = _Containers()
+
+
 def stand_in(raw: bytes | msgspec.Raw, type_: type[T]) -> T | None:
     """None for the other kinds, of which a cache keeps the last version that it could read."""
     with suppress(msgspec.ValidationError):
@@ -52,9 +61,15 @@ def _stand_in(raw: bytes | msgspec.Raw, type_: type[Record]) -> KubeObject | Non
     if type_ is GpuNode:
         return GpuNode(decode_json(raw, KubeObject).metadata)
     if type_ is Pod:
-        # Bound, it keeps its grant and leaves no CPU to others. Unbound, it is not placed.
-        pod = decode_json(raw, _Outline)
+        # Bound, it keeps its grant, host ports and devices, and leaves no CPU to others.
+        # Unbound, it is not placed.
+        pod, running = decode_json(raw, _Outline), _Containers()
+        if pod.spec.node_name:
+            with suppress(msgspec.ValidationError):
+                running = decode_json(raw, _WithContainers).spec
         spec = PodSpec(
+            containers=running.containers,
+            init_containers=running.init_containers,
             resources=_ALL_OF_A_NODE,
             node_name=pod.spec.node_name,
             scheduler_name=pod.spec.scheduler_name,

@@ -37,3 +37,13 @@ def test_an_unreadable_egpu_keeps_its_slices():
 
 def test_an_unreadable_gpu_node_offers_no_card():
     assert read(GpuNode, metadata={"name": "n1"}, spec={"gpus": [{"uuid": 1}]}).spec.gpus == ()
+
+
+def test_an_unreadable_bound_pod_keeps_its_host_ports_and_whole_cards():
+    main = {"ports": [{"hostPort": 80}], "resources": {"requests": {names.NATIVE_GPU: "2"}}}
+    spec = {"nodeName": "n1", "priority": "high", "containers": [main]}
+
+    holder = bound_holder(read(Pod, metadata={"name": "p"}, spec=spec))
+
+    assert holder.host_ports == ((80, "TCP", "0.0.0.0"),)
+    assert holder.resources[names.NATIVE_GPU] == 2

@@ -65,7 +65,7 @@ async def measure(minutes: float, pause: float, seed: int) -> Measured:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--pause", type=float, default=0.2, help="seconds between a user's pods")
+    parser.add_argument("--pause", type=float, default=1, help="seconds between a user's pods")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     minutes = arguments.minutes

@@ -1,4 +1,4 @@
-"""Makes and ends pods as fast as they bind, and keeps the fleet so full that some wait."""
+"""Makes and ends pods as fast as they bind, and at times fills the fleet so that many wait."""
 
 import asyncio
 import itertools
@@ -21,13 +21,14 @@ _WANTS = [
     {"share": "0.25", "gpu-count": "2"},
 ]
 _ENABLED_REPLICAS = 4
-# With fewer waiting, pods are made. With more, pods are ended.
-_FEW_WAITING, _MANY_WAITING = 16, 48
-_PATIENCE_SECONDS = 20
+# The fleet holds about 2.7 pods a card. Their number swings from under that to over it.
+_PODS_A_CARD = (1.8, 2.8)
+_BINDS_A_SWING = 2000
+_SLACK = 64
+_MOST_WAITING = 160
 _LINGER_SECONDS = 0.5
-_IDLE_SECONDS = 0.02
-# Ended pods may be this far ahead of binds, so that an outage does not empty the fleet.
-_ENDS_AHEAD = 40
+_PATIENCE_SECONDS = 30
+_IDLE_SECONDS = 0.05
 
 
 class Pods:
@@ -38,7 +39,6 @@ class Pods:
         self._dice = dice
         self._serial = itertools.count()
         self._ending: set[str] = set()
-        self._ended = 0
 
     async def make_plain(self) -> None:
         if team := await self._next_team():
@@ -62,18 +62,12 @@ class Pods:
             await self._make(team, wants, ownerReferences=[team.owner])
 
     async def end_one(self) -> None:
-        census = self._census
+        """In an outage the waiting pods pile up, and the bound ones stay."""
         pod = self._oldest("over", _LINGER_SECONDS) or self._oldest("waiting", _PATIENCE_SECONDS)
-        if pod is None and len(census.since["waiting"]) >= _FEW_WAITING:
-            # Slowly even so: what waits may need more room than has been made.
-            if self._ended >= census.binds + _ENDS_AHEAD:
-                await asyncio.sleep(1)
-            self._ended = max(census.binds, min(self._ended + 1, census.binds + _ENDS_AHEAD))
+        is_due = self._wanted() < _SLACK and len(self._census.since["waiting"]) < _MOST_WAITING
+        if pod is None and is_due:
             pod = self._oldest("bound", 0)
-        if pod is None:
-            await asyncio.sleep(_IDLE_SECONDS)
-            return
-        await self._end_with_gang(pod)
+        await (self._end_with_gang(pod) if pod else asyncio.sleep(_IDLE_SECONDS))
 
     async def make_room(self, count: int) -> None:
         """Ends what is over, what is on a lost node as Kubernetes would, and some more."""
@@ -87,16 +81,24 @@ class Pods:
             if pod := self._oldest("bound", 0):
                 await self._end_with_gang(pod)
 
+    def _wanted(self) -> float:
+        """How many more pods there should be."""
+        (fewest, most), census = _PODS_A_CARD, self._census
+        swing = abs(census.binds % _BINDS_A_SWING * 2 / _BINDS_A_SWING - 1)
+        return self._tenants.cards * (fewest + swing * (most - fewest)) - len(census.pods)
+
     async def _next_team(self) -> Team | None:
-        if len(self._census.since["waiting"]) < _MANY_WAITING:
+        if self._wanted() > 0:
             return self._dice.choice(self._tenants.teams)
         await asyncio.sleep(_IDLE_SECONDS)
         return None
 
     async def _make(self, team: Team, wants: dict[str, str], **metadata: object) -> None:
         pod = workload.pod(f"pod-{next(self._serial)}", {}, wants)
-        pod["metadata"] |= metadata
-        pod["spec"]["containers"][0]["ports"] = [{"name": "http", "containerPort": 8000}]
+        # Untracked fields spare the API server, which limits the pace.
+        pod["metadata"] |= {"managedFields": [{}], **metadata}
+        if "port-name" in wants:
+            pod["spec"]["containers"][0]["ports"] = [{"name": "http", "containerPort": 8000}]
         await self._kube.create(PODS.path(team.namespace), pod)
 
     def _oldest(self, stage: Stage, seconds: float) -> SeenPod | None:

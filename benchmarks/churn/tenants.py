@@ -42,6 +42,7 @@ class Tenants:
     def __init__(self, kube: Kube, census: Census, dice: random.Random, nodes: int) -> None:
         self.teams: list[Team] = []
         self.owner_uids: list[str] = []
+        self.cards = nodes * CARDS_PER_NODE
         self._kube = kube
         self._census = census
         self._dice = dice
@@ -66,7 +67,7 @@ class Tenants:
     async def change_quota(self) -> None:
         """Around a team's fair part of the fleet, so that some bite."""
         namespace, dice = self._dice.choice(self.teams).namespace, self._dice
-        cards = self._nodes * CARDS_PER_NODE / _TEAMS * dice.uniform(0.7, 2)
+        cards = self.cards / _TEAMS * dice.uniform(0.7, 2)
         total = dice.choice(
             ({"gpus": f"{cards:.1f}"}, {"vram": f"{cards * 64:.0f}Gi"}, {"pods": int(cards * 3)}, 0)
         )

@@ -16,7 +16,7 @@ from gpuweave.sandbox.handle import Sandbox
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.kube.client import Kube
 
-_NODES = 24
+_NODES = 40
 
 
 class Users(NamedTuple):
@@ -53,11 +53,11 @@ async def users_of(
         clients = Clients(bus, gate, tenants, dice("clients"), lease_seconds, revision)
         await tenants.set_up()
         steps: list[tuple[int, Callable[[], Awaitable[None]], float]] = [
-            (8, pods.make_plain, pause),
+            (32, pods.make_plain, pause),
             (1, pods.make_gang, 0.1 + 4 * pause),
             (2, pods.make_with_port, 0.1 + 4 * pause),
             (2, pods.make_with_slot, 0.1 + 4 * pause),
-            (8, pods.end_one, 0),
+            (32, pods.end_one, 0),
             (1, tenants.change_quota, 1),
             (1, tenants.replace_node, 5),
             (1, tenants.replace_team, 10),

@@ -113,6 +113,7 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         # Room that is kept for a starving pod would look like a pod that waits though it fits.
         "GPUWEAVE_KEEP_ROOM_SECONDS": "0.5",
         "PYTHONDONTWRITEBYTECODE": "",
+        "GOGC": "400",
         **(environ_without(trial.without, directory) if trial.without else {}),
     }
     history, settled = directory / "history", []

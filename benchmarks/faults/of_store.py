@@ -23,11 +23,14 @@ async def _down(rig: Rig, servers: Sequence[str], *, kill: bool = True) -> Async
 @asynccontextmanager
 async def _emptied(rig: Rig, servers: Sequence[str]) -> AsyncIterator[None]:
     began = time.time()
-    async with _down(rig, servers):
-        for name in servers:
-            shutil.rmtree(Folder(rig.box.directory).nats_store(name), ignore_errors=True)
-        yield
-    rig.store_losses.append((began, time.time()))
+    try:
+        async with _down(rig, servers):
+            began = time.time()
+            for name in servers:
+                shutil.rmtree(Folder(rig.box.directory).nats_store(name), ignore_errors=True)
+            yield
+    finally:
+        rig.store_losses.append((began, time.time()))
 
 
 async def restart_nats(rig: Rig, dice: random.Random) -> None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import itertools
+import math
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,6 +33,7 @@ _FAULTS_TO_A_PAUSE = 100
 _ROUNDS_AT_ONCE = 2
 _STUCK_SECONDS = 120
 _LAG_SECONDS = 10
+_REPAIRED = "repaired "
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class _Run:
     def __init__(self, trial: Trial, rig: Rig, users: Users, say: Callable[[str], None]) -> None:
         self.outcome = Outcome()
         self.takeovers: defaultdict[str, set[float]] = defaultdict(set)
+        self.settled: list[int] = []
         self._trial = trial
         self._rig = rig
         self._users = users
@@ -75,7 +78,19 @@ class _Run:
             service = lease.metadata.name.removeprefix("gpuweave-")
             self.takeovers[service].add(lease.spec.acquire_time.timestamp())
 
-    async def storm(self, rounds: list[list[Fault]]) -> None:
+    async def all_storms(self, revision: Callable[[], Awaitable[int]]) -> None:
+        trial, problems = self._trial, self.outcome.problems
+        rounds = plan(trial.seed, trial.faults, trial.only)
+        each = math.ceil(len(rounds) / math.ceil(trial.faults / _FAULTS_TO_A_PAUSE))
+        for start in range(0, len(rounds), each):
+            await self._storm(rounds[start : start + each])
+            self._say("settling")
+            problems += await settle(self._rig, self._users)
+            self.settled.append(await revision())
+        self._say("emptying the fleet")
+        problems += await leaks(self._users)
+
+    async def _storm(self, rounds: list[list[Fault]]) -> None:
         """Binds set the pace, so that each fault meets a system at work."""
         room = asyncio.Semaphore(_ROUNDS_AT_ONCE)
         begun = self.outcome.faults
@@ -116,7 +131,7 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         "GOGC": "400",
         **(environ_without(trial.without, directory) if trial.without else {}),
     }
-    history, settled = directory / "history", []
+    history = directory / "history"
     async with rigged(directory, environ) as rig:
         etcd = rig.box.health_url("etcd")
 
@@ -131,15 +146,11 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
             leases = Informer(users.kube, LEASES.path(SYSTEM_NAMESPACE), _Lease, this.lease_changed)
             loops = (leases.run(), *map(rig.keep_running, rig.processes))
             running = list(map(tasks.create_task, loops))
-            rounds = plan(trial.seed, trial.faults, trial.only)
-            each = -(-len(rounds) // -(-trial.faults // _FAULTS_TO_A_PAUSE))
-            for start in range(0, len(rounds), each):
-                await this.storm(rounds[start : start + each])
-                say("settling")
-                outcome.problems += await settle(rig, users)
-                settled.append(await revision())
-            say("emptying the fleet")
-            outcome.problems += await leaks(users)
+            try:
+                await this.all_storms(revision)
+            except* GpuweaveError as errors:
+                # The history so far may show why.
+                outcome.problems += (f"the run ended early: {one}" for one in errors.exceptions)
             for task in running:
                 task.cancel()
     tenures = users.clients.tenures
@@ -151,12 +162,13 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         if t.offer is CARDS and t.until.time > t.since.time
     ]
     say("checking")
-    verdict = checker.check(history, claims, settled, _LAG_SECONDS)
+    verdict = checker.check(history, claims, this.settled, _LAG_SECONDS)
     outcome.problems += [
         *map(str, verdict.violations),
         *broken_leases(tenures, rig.store_losses, this.takeovers),
         *logged(rig.box, rig.proxies, "Traceback"),
     ]
+    repairs = logged(rig.box, rig.proxies, _REPAIRED)
     outcome.counts = {
         "binds": verdict.binds,
         "steps checked": verdict.steps,
@@ -164,6 +176,6 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
         "takeovers": sum(len(times) - 1 for times in this.takeovers.values()),
         "bus leases": len(tenures),
         "bus leases lost": sum(tenure.lost_at is not None for tenure in tenures),
-        "ledger repairs": len(list(logged(rig.box, rig.proxies, "repaired "))),
+        **Counter(f"repairs of a {line.split(_REPAIRED)[1].split(',')[0]}" for line in repairs),
     }
     return outcome

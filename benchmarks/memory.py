@@ -21,6 +21,7 @@ _REPLICAS = 2
 _SAMPLES_A_PART = 20
 _PARTS = 6
 _FLAT = 1.02
+_FEWEST_BINDS_A_MINUTE = 60
 
 
 def parts(samples: Sequence[float]) -> list[float]:
@@ -79,7 +80,7 @@ def main() -> int:
         growth = medians[-1] / medians[1]
         grew |= growth > _FLAT
         print(f"{name:18}", *(f"{mib:6.1f}" for mib in medians), f"{growth - 1:+7.1%}")
-    return grew or bool(repairs)
+    return grew or bool(repairs) or binds < _FEWEST_BINDS_A_MINUTE * minutes
 
 
 if __name__ == "__main__":

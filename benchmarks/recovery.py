@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,10 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import aiohttp
-
 from benchmarks import workload
-from benchmarks.stage import watching_binds
+from benchmarks.stage import leader_among, watching_binds
 from gpuweave.sandbox.audit import audit
 from gpuweave.sandbox.cluster import Sandbox, running_sandbox
 from gpuweave.sandbox.folder import Folder
@@ -79,15 +78,6 @@ class Stream:
                 await self._bound.wait()
 
 
-async def _leader(box: Sandbox) -> str:
-    async with aiohttp.ClientSession() as http:
-        for name in _ALLOCATORS:
-            async with http.get(f"{box.health_url(name)}/metrics") as reply:
-                if "\ngpuweave_leader 1" in await reply.text():
-                    return name
-    raise RuntimeError("no allocator leads")
-
-
 async def _next_renewal(kube: Kube) -> None:
     read = partial(kube.call, "GET", LEASES.path(SYSTEM_NAMESPACE, "gpuweave-gpu-allocator"))
     before = await read()
@@ -98,7 +88,9 @@ async def _next_renewal(kube: Kube) -> None:
 async def lose_leader(stream: Stream, *, kill: bool) -> float:
     """Timed from the signal. A kill comes at the worst moment, when the Lease is newest."""
     box = stream.box
-    leader = await _leader(box)
+    leader = await leader_among(box, _ALLOCATORS)
+    if leader is None:
+        raise RuntimeError("no allocator leads")
     if kill:
         await _next_renewal(stream.kube)
     began = time.monotonic()
@@ -177,10 +169,12 @@ async def add_backlog(kube: Kube, count: int) -> None:
             await asyncio.sleep(1)
 
 
-async def measure(names: list[str], runs: int, nodes: int, backlog: int) -> None:
+async def measure(names: list[str], runs: int, nodes: int, backlog: int) -> bool:
+    """Says whether every goal was met."""
     print(f"Seconds until binding resumes: {nodes:,} nodes, {_PODS_A_SECOND} pods a second,")
     print(f"{runs} runs of each case, and a backlog of {backlog:,} pods where it says so.")
     print(f"{'case':14}{'median':>8}{'worst':>8}{'goal':>6}")
+    all_met = True
     chosen = (name for name in CASES if name in names)
     for nats_servers, group in itertools.groupby(chosen, lambda name: CASES[name].nats_servers):
         async with streaming(nodes, nats_servers) as stream:
@@ -196,6 +190,8 @@ async def measure(names: list[str], runs: int, nodes: int, backlog: int) -> None
                     await stream.caught_up()
                 figures = f"{statistics.median(times):8.2f}{max(times):8.2f}{case.goal:6}"
                 print(f"{name:14}{figures}{'  missed' * (max(times) > case.goal)}", flush=True)
+                all_met &= max(times) <= case.goal
+    return all_met
 
 
 def main() -> None:
@@ -209,7 +205,8 @@ def main() -> None:
         parser.error(f"no case is called {min(unknown)!r}. There are: {', '.join(CASES)}")
     if min(options.runs, options.nodes) < 1:
         parser.error("--runs and --nodes must be 1 or more")
-    asyncio.run(measure(options.cases or list(CASES), options.runs, options.nodes, options.backlog))
+    cases = options.cases or list(CASES)
+    sys.exit(not asyncio.run(measure(cases, options.runs, options.nodes, options.backlog)))
 
 
 if __name__ == "__main__":

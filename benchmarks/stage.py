@@ -3,11 +3,12 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import aiohttp
 from aiohttp import web
 
 from benchmarks import dra, workload
@@ -67,6 +68,16 @@ async def staged(contender: str, nodes: int) -> AsyncIterator[Stage]:
             if contender == DRA:
                 await dra.publish_cards(kube, machines)
             yield Stage(box, kube, "gpu-allocator" if contender == OURS else PEER)
+
+
+async def leader_among(box: Sandbox, replicas: Iterable[str]) -> str | None:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=1)) as http:
+        for name in replicas:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with http.get(f"{box.health_url(name)}/metrics") as page:
+                    if "\ngpuweave_leader 1" in await page.text():
+                        return name
+    return None
 
 
 async def _advertise(kube: Kube, node: str) -> None:

@@ -21,6 +21,7 @@ from gpuweave.shared.bus.errors import BusError
 CLIENTS_OWNER = "bus-clients"
 _TIMEOUT_SECONDS = 3
 _RENEW_SECONDS = 0.5
+_TRY_AGAIN = (ErrorCode.UNAVAILABLE, ErrorCode.TIMEOUT, ErrorCode.BUSY)
 
 
 class Offer(NamedTuple):
@@ -77,6 +78,7 @@ class Clients:
         revision: Callable[[], Awaitable[int]],
     ) -> None:
         self.tenures: list[Tenure] = []
+        self.odd_replies: list[str] = []
         self._bus = bus
         self._gate = gate
         self._tenants = tenants
@@ -112,8 +114,10 @@ class Clients:
             try:
                 reply = await self._ask(tenure.offer.renew, renewal)
             except BusError as error:
-                if error.code not in (ErrorCode.NOT_FOUND, ErrorCode.NO_ROOM):
+                if error.code in _TRY_AGAIN:
                     continue
+                if error.code not in (ErrorCode.NOT_FOUND, ErrorCode.NO_ROOM):
+                    self.odd_replies.append(f"renewing {tenure.id} gave {error.code}: {error}")
                 reply = {}
             if not tenure.held.items() <= reply.items():
                 tenure.lost_at = time.time() if time.time() < ends else None

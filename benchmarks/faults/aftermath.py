@@ -47,6 +47,9 @@ async def settle(rig: Rig, users: Users) -> list[str]:
     await rig.until_whole()
     await users.census.informer.resync()
     await users.pods.make_room(_ROOM_FOR)
+    # So that the checker has a pod which rightly waits.
+    too_large = workload.pod(f"large-{users.census.binds}", {}, {"vram-request": "200Gi"})
+    await workload.submit(users.kube, [too_large])
     left = await _until_none(lambda: _holders(users, "gpu.list", kind="claim"))
     binds = None
     while binds != users.census.binds:

@@ -32,7 +32,13 @@ async def _some_proxy(rig: Rig, dice: random.Random) -> Proxy:
 
 async def _spoil_calls(rig: Rig, dice: random.Random, handle: Handle) -> None:
     proxy, part, seconds = await _some_proxy(rig, dice), dice.uniform(0.1, 0.6), dice.uniform(1, 3)
-    with ruled(proxy, (lambda call: "watch" not in call.query and dice.random() < part, handle)):
+
+    def is_hit(call: web.BaseRequest) -> bool:
+        hit = "watch" not in call.query and dice.random() < part
+        rig.effects["calls spoilt"] += hit
+        return hit
+
+    with ruled(proxy, (is_hit, handle)):
         await asyncio.sleep(seconds)
 
 

@@ -30,7 +30,8 @@ async def _emptied(rig: Rig, servers: Sequence[str]) -> AsyncIterator[None]:
                 shutil.rmtree(Folder(rig.box.directory).nats_store(name), ignore_errors=True)
             yield
     finally:
-        rig.store_losses.append((began, time.time()))
+        if len(servers) == len(rig.box.nats_servers):
+            rig.store_losses.append((began, time.time()))
 
 
 async def restart_nats(rig: Rig, dice: random.Random) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 
 from aiohttp import web
 
@@ -30,8 +31,11 @@ async def _between_hold_and_bind(rig: Rig) -> AsyncIterator[str]:
 
     async def keep_back(_: web.BaseRequest, forward: Forward) -> web.Response:
         caught.set()
+        rig.effects["Bindings held back"] += 1
         await succeeded.wait()
-        return await forward()
+        reply = await forward()
+        rig.effects["held-back Bindings that landed"] += reply.status == HTTPStatus.CREATED
+        return reply
 
     async def go_second(_: web.BaseRequest, forward: Forward) -> web.Response:
         succeeded.set()
@@ -44,7 +48,7 @@ async def _between_hold_and_bind(rig: Rig) -> AsyncIterator[str]:
         (successor,) = set(replicas) - {leader}
         with ruled(rig.proxies[leader], (is_binding, keep_back)):
             try:
-                await _wait(caught, 5)
+                await _wait(caught, _PATIENCE_SECONDS)
                 await asyncio.sleep(0.5)
                 with ruled(rig.proxies[successor], (is_binding, go_second)):
                     async with rig.frozen(leader):

@@ -3,15 +3,14 @@
 import asyncio
 import os
 import signal
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-import aiohttp
-
 from benchmarks.churn.tenants import machine
 from benchmarks.proxy import Proxy, proxy_for
+from benchmarks.stage import leader_among
 from gpuweave.sandbox.cluster import running_sandbox
 from gpuweave.sandbox.handle import Sandbox
 from gpuweave.sandbox.machines import add_machines
@@ -33,10 +32,13 @@ class Rig:
         self.box = box
         self.proxies = proxies
         keepers = map(keeper_of, box.nats_servers)
-        self.processes = [*SERVERS, *box.nats_servers, *keepers, *proxies, "node-agent"]
+        self.ours = [*keepers, *proxies, "node-agent"]
+        self.processes = [*SERVERS, *box.nats_servers, *self.ours]
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """A process's lock keeps other faults, and restarts, away from it."""
         self.store_losses: list[tuple[float, float]] = []
+        self.effects: Counter[str] = Counter()
+        """What the faults really hit."""
         self.store_copies: list[Path] = []
 
     async def start(self, *names: str) -> None:
@@ -80,15 +82,19 @@ class Rig:
                 os.kill(pid, number)
 
     async def leader_of(self, service: str) -> str:
-        """The first replica, if none says that it leads."""
-        names = replica_names(service, REPLICAS)
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=1)) as http:
-            for name in names:
-                with suppress(aiohttp.ClientError, TimeoutError):
-                    async with http.get(f"{self.box.health_url(name)}/metrics") as page:
-                        if "\ngpuweave_leader 1" in await page.text():
-                            return name
-        return names[0]
+        """Waits for one."""
+        while not (name := await leader_among(self.box, replica_names(service, REPLICAS))):  # noqa: ASYNC110
+            await asyncio.sleep(0.25)
+        return name
+
+    @asynccontextmanager
+    async def holding_leader(self, service: str) -> AsyncIterator[str]:
+        while True:
+            name = await self.leader_of(service)
+            async with self.holding(name):
+                if await leader_among(self.box, [name]):
+                    yield name
+                    return
 
     async def until_whole(self) -> None:
         await self.start(*SERVERS)

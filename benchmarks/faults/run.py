@@ -7,7 +7,6 @@ import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -104,9 +103,13 @@ class _Run:
 
     async def _strike(self, fault: Fault, number: int) -> None:
         self._say(f"fault {number}, at {self._users.census.binds:,} binds: {fault.__name__}")
-        # A process that the fault starts may exit, of another fault. The rig starts it again.
-        with suppress(GpuweaveError):
-            await fault(self._rig, random.Random(f"{self._trial.seed} fault {number}"))
+        try:
+            async with asyncio.timeout(2 * _STUCK_SECONDS):
+                await fault(self._rig, random.Random(f"{self._trial.seed} fault {number}"))
+        except (GpuweaveError, TimeoutError) as error:
+            # A process that it starts may exit, of another fault. The rig starts that again.
+            self._rig.effects["faults cut short"] += 1
+            self._say(f"fault {number} was cut short: {error!r:.200}")
 
     async def _until_binds(self, count: int) -> None:
         census = self._users.census
@@ -163,18 +166,22 @@ async def run(trial: Trial, directory: Path, say: Callable[[str], None]) -> Outc
     ]
     say("checking")
     verdict = checker.check(history, claims, this.settled, _LAG_SECONDS)
+    repairs = list(logged(rig.box, rig.ours, _REPAIRED))
     outcome.problems += [
         *map(str, verdict.violations),
         *broken_leases(tenures, rig.store_losses, this.takeovers),
-        *logged(rig.box, rig.proxies, "Traceback"),
+        *users.clients.odd_replies,
+        *logged(rig.box, rig.ours, "Traceback"),
+        # The faults spoil the store. Any other repair would hide a leak.
+        *(line for line in repairs if "_key, " not in line),
     ]
-    repairs = logged(rig.box, rig.proxies, _REPAIRED)
     outcome.counts = {
         "binds": verdict.binds,
         "steps checked": verdict.steps,
         **verdict.exercised,
         "takeovers": sum(len(times) - 1 for times in this.takeovers.values()),
-        "bus leases": len(tenures),
+        **rig.effects,
+        **Counter(f"bus leases from {tenure.offer.service}" for tenure in tenures),
         "bus leases lost": sum(tenure.lost_at is not None for tenure in tenures),
         **Counter(f"repairs of a {line.split(_REPAIRED)[1].split(',')[0]}" for line in repairs),
     }

@@ -66,7 +66,7 @@ def review_server(reviewer: Reviewer, is_leaving: Callable[[], bool] = lambda: F
     async def mutate(call: web.BaseRequest) -> web.Response:
         try:
             request = read_review(await call.read())
-        except ValueError as error:
+        except (ValueError, ConnectionError) as error:
             text = f"expected an AdmissionReview: {error}\n"
             return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
         enrolled = call.path == ENROLLED_PATH

@@ -38,6 +38,11 @@ async def test_a_short_run_breaks_no_promise(tmp_path):
         "binds with a port",
         "binds with a slot",
         "claims",
+        "calls spoilt",
+        "Bindings held back",
+        "bus leases from pod-counter",
+        "bus leases from port-allocator",
+        "pods that rightly waited once settled",
     ):
         assert outcome.counts[met] > 0
 

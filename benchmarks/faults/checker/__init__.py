@@ -5,8 +5,8 @@
 the run has settled, `waiting`. `lag` says how stale a correct scheduler's view may be.
 
 It knows requests by `share`, `vram-request`, `vram-limit` and `gpu-count`, and quota totals of
-`vram`, `gpus` and `pods`. It expects one priority, no oversubscription, no quota defaults, no node
-agents, and pods that ask for no CPU, memory, volume or affinity.
+`vram`, `gpus` and `pods`. It expects one priority, no oversubscription, no quota defaults, live
+node agents, and pods that ask for no CPU, memory, volume or affinity.
 """
 
 from benchmarks.faults.checker.history import BrokenHistory, recording, revision

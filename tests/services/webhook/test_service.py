@@ -1,5 +1,6 @@
 """The HTTP face of the webhook, with calls that an API server would and would not make."""
 
+import asyncio
 import base64
 import json
 
@@ -60,6 +61,17 @@ async def traceparent_after(client, on_pod, headers):
     pod = gpu_pod(annotations={names.TRACEPARENT: on_pod} if on_pod else None)
     patch = json.loads(base64.b64decode((await review(client, pod, headers))["patch"]))
     return jsonpatch.apply_patch(pod, patch)["metadata"]["annotations"][names.TRACEPARENT]
+
+
+async def test_a_caller_that_hangs_up_mid_review_is_no_fault(client, caplog):
+    _, writer = await asyncio.open_connection("127.0.0.1", (await client.get("/")).url.port)
+    writer.write(b"POST /mutate HTTP/1.1\r\nHost: webhook\r\nContent-Length: 9\r\n\r\n{")
+    await review(client, gpu_pod())
+    writer.close()
+    await writer.wait_closed()
+
+    assert (await review(client, gpu_pod()))["allowed"]
+    assert caplog.records == []
 
 
 async def test_a_trace_on_the_pod_is_continued_and_kept(client, spans):

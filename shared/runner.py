@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import ctypes
 import gc
 import logging
 import signal
@@ -135,7 +136,17 @@ async def _run(service: Service[S], settings: S, tracer: Tracer) -> None:
     ):
         runtime = Runtime(kube, tracer, tasks)
         async with _health_server(runtime, settings):
+            trimming = tasks.create_task(_return_free_memory())
             await runtime.supervise(service.main(runtime, settings))
+            trimming.cancel()
+
+
+async def _return_free_memory() -> None:
+    """glibc keeps what closed connections and large lists have freed, unless it is asked."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while trim is not None:
+        await asyncio.sleep(_TRIM_SECONDS)
+        trim(0)
 
 
 @asynccontextmanager

@@ -18,6 +18,7 @@ from gpuweave.shared.placement.usage import grant_of
 from gpuweave.shared.telemetry import is_dropped
 
 _MOST_QUEUED = 10_000
+_LATEST_SECONDS = 120
 _GATHER_SECONDS = 0.05
 
 
@@ -43,8 +44,9 @@ class PodEvents:
         queue = self._warnings if event.warning else self._normal
         # Without its labels and annotations, which would outweigh the event many times.
         pod = ObjectMeta(event.pod.name, event.pod.namespace, event.pod.uid)
-        queue[pod.uid, event.reason] = event._replace(pod=pod), time.time()
-        if len(queue) > _MOST_QUEUED:
+        now = time.time()
+        queue[pod.uid, event.reason] = event._replace(pod=pod), now
+        while len(queue) > _MOST_QUEUED or next(iter(queue.values()))[1] < now - _LATEST_SECONDS:
             queue.popitem(last=False)
         self._queued.set()
 

@@ -148,6 +148,9 @@ class Kube:
         """A successful response, still unread. `timeout` covers reading it too."""
         configuration = self._configuration
         headers = {"Content-Type": content_type, **await self._credentials()}
+        if query and "watch" in query:
+            # TLS buffers never shrink, and in time a busy watch would swell every pooled one.
+            headers["Connection"] = "close"
         try:
             async with self._session.request(
                 method,

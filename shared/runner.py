@@ -25,6 +25,7 @@ from gpuweave.shared.telemetry import configure_logs, tracing
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 15
+_TRIM_SECONDS = 30
 
 
 class Runtime:

@@ -98,7 +98,9 @@ class Auditor:
             raise KubeError("the watch of pods is listing them again")
         watched, holders = pods.objects.copy(), self._cluster.fleet.holders.copy()
         query = {"resourceVersion": pods.version, "resourceVersionMatch": "Exact"}
-        listed = await list_all(self._kube, PODS.path(), ListedPod, query)
+        # In time, these lists would swell the TLS buffers of every connection that binds use.
+        async with self._kube.separate_pool() as kube:
+            listed = await list_all(kube, PODS.path(), ListedPod, query)
         findings = []
         for count, finding in enumerate(compare_pods(listed.items, watched, holders)):
             if finding:

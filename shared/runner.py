@@ -20,6 +20,7 @@ from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.settings import S, Settings, read_settings
+from gpuweave.shared.tasks import end_tasks
 from gpuweave.shared.telemetry import configure_logs, tracing
 
 log = logging.getLogger(__name__)
@@ -60,9 +61,7 @@ class Runtime:
         try:
             yield
         finally:
-            # More than once if need be: nats-py can swallow a cancellation.
-            while running := [task for task in self._loops if task.cancel()]:
-                await asyncio.wait(running, timeout=0.1)
+            await end_tasks(self._loops)
 
     def ready(self) -> None:
         """Turns /readyz green. Call it once the caches are loaded."""

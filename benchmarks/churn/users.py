@@ -15,6 +15,7 @@ from benchmarks.churn.tenants import Tenants
 from gpuweave.sandbox.handle import Sandbox
 from gpuweave.shared.bus.client import Bus
 from gpuweave.shared.kube.client import Kube
+from gpuweave.shared.tasks import end_tasks
 
 _NODES = 40
 
@@ -70,5 +71,4 @@ async def users_of(
         try:
             yield Users(kube, bus, gate, census, tenants, pods, clients)
         finally:
-            for task in running:
-                task.cancel()
+            await end_tasks(running)

@@ -10,6 +10,7 @@ from gpuweave.dashboard.from_cluster import FromCluster
 from gpuweave.dashboard.server import serving
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.cluster import Cluster
+from gpuweave.shared.tasks import end_tasks
 
 
 @asynccontextmanager
@@ -34,6 +35,7 @@ async def running_dashboard(
             tasks.create_task(from_cluster.run(poll_seconds)),
             tasks.create_task(from_bus.run(connect_bus, poll_seconds)),
         ]
-        yield url
-        for task in running:
-            task.cancel()
+        try:
+            yield url
+        finally:
+            await end_tasks(running)

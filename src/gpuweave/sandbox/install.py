@@ -93,7 +93,7 @@ async def apply(kube: Kube, kind: Kind, item: Object) -> None:
         "PATCH",
         kind.path(metadata.get("namespace", ""), metadata["name"]),
         item,
-        query={"fieldManager": "gpuweave-sandbox"},
+        query={"fieldManager": "gpuweave-sandbox", "force": "true"},
         content_type=APPLY_PATCH,
     )
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 import msgspec
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.aio.transport import TcpTransport
 from opentelemetry import trace
@@ -70,6 +71,17 @@ class _Client(Client):
                     await asyncio.sleep(0)
             else:
                 await super()._process_msg(sid, subject, reply, data, headers)
+
+    async def request(self, *args: Any, **options: Any) -> Msg:
+        # Python 3.11's wait_for drops a cancellation that comes together with the reply.
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
+        try:
+            return await super().request(*args, **options)
+        finally:
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError
 
     async def _read_loop(self) -> None:
         # Over TLS the reader is not told of its transport, and would buffer a flood without bound.

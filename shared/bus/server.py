@@ -49,6 +49,9 @@ _TOO_LARGE = BusError(
     ErrorCode.TOO_LARGE,
     f"a request is at most {MAX_REQUEST_BYTES} bytes, and its headers {MAX_HEADER_BYTES}",
 ).encode()
+_STOPPING = BusError(
+    ErrorCode.TIMEOUT, "the service is stopping; it may have taken effect, and is safe to repeat"
+).encode()
 
 
 class _Received(NamedTuple):
@@ -164,7 +167,8 @@ class BusServer:
             for bus in self._listening * 2:
                 if bus.nats.is_connected:
                     await bus.nats.flush(1)
-        await self._turns.finish(seconds)
+        for received in await self._turns.finish(seconds):
+            await received.bus.send(received.reply, _STOPPING)
 
     async def _refuse_as_late(self) -> bytes:
         if self._lease is not None:
@@ -192,8 +196,7 @@ class BusServer:
             code, body = error.code, error.encode()
             span.set_status(StatusCode.ERROR, code)
         except asyncio.CancelledError:
-            message = "the service is stopping; it may have taken effect, and is safe to repeat"
-            await received.bus.send(received.reply, BusError(ErrorCode.TIMEOUT, message).encode())
+            await received.bus.send(received.reply, _STOPPING)
             raise
         finally:
             span.end()

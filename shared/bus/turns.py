@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from gpuweave.shared.tasks import end_tasks
+
 T = TypeVar("T")
 
 LONGEST_WAIT_SECONDS = 2.0
@@ -65,13 +67,18 @@ class Turns(Generic[T]):
             self._spawn(self._deal())
         return True
 
-    async def finish(self, seconds: float) -> None:
-        """Cancels what is not done in `seconds`."""
+    async def finish(self, seconds: float) -> list[T]:
+        """Cancels what is not done in `seconds`, and returns what was never begun."""
         deadline = time.monotonic() + seconds
         while self._tasks and (left := deadline - time.monotonic()) > 0:
             await asyncio.wait(self._tasks, timeout=left)
-        for task in self._tasks:
-            task.cancel()
+        left_over = [request for lane in self._lanes.values() for *_, request in lane.waiting]
+        for lane in self._lanes.values():
+            lane.waiting.clear()
+        # A task that is cancelled before its first step could not answer.
+        await asyncio.sleep(0)
+        await end_tasks(self._tasks)
+        return left_over
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -114,7 +121,8 @@ class Turns(Generic[T]):
         self._stop_the_clock()
         if self._turn_seconds > _TURN_SECONDS:
             return
-        waiting = (item for item in self._lanes.items() if item[1].waiting)
+        if not (waiting := [item for item in self._lanes.items() if item[1].waiting]):
+            return
         caller, lane = min(waiting, key=lambda item: item[1].seconds)
         self._level, self._on_the_clock = lane.seconds, (lane, time.monotonic())
         await self._serve(caller, *lane.waiting.popleft())

@@ -16,6 +16,7 @@ from gpuweave.shared.bus.errors import BusError
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.cluster import Cluster
 from gpuweave.shared.placement.holder import Claim, claim_holder, claim_id
+from gpuweave.shared.tasks import end_tasks
 
 ConnectBus = Callable[[], Awaitable[AbstractAsyncContextManager[Bus]]]
 _Question = Callable[[Bus], Awaitable[Note | None]]
@@ -69,8 +70,7 @@ class FromBus:
             ]
             while bus.nats.is_connected:  # noqa: ASYNC110
                 await asyncio.sleep(poll_seconds / 10)
-            for task in asking:
-                task.cancel()
+            await end_tasks(asking)
 
     async def _keep_asking(self, bus: Bus, service: str, poll_seconds: float) -> None:
         while True:

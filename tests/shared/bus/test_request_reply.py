@@ -129,24 +129,51 @@ async def test_draining_finishes_what_has_begun_and_takes_no_more(bus):
     assert await code_of(bus.call(ECHO, Ping())) == ErrorCode.UNAVAILABLE
 
 
-async def test_a_service_that_stops_leaves_no_request_unanswered(bus, open_server):
+@pytest.mark.parametrize("backlog", [False, True], ids=["begun", "still-queued"])
+async def test_a_service_that_stops_leaves_no_request_unanswered(bus, open_server, backlog):
+    begun = asyncio.Event()
+
     async def handler(request):
         if request.text == "endless":
+            begun.set()
             await asyncio.Event().wait()
         return Pong("done")
 
+    async def rest(_):
+        if backlog and begun.is_set():
+            await asyncio.Event().wait()
+
     async with await Bus.connect(open_server, "stopping") as stopping:
-        server = await serve(stopping, handler)
+        server = BusServer(stopping, TRACER, CollectorRegistry(), rest)
+        await server.serve(ECHO, handler)
         for _ in range(2):
             await stopping.nats.flush()
-        calls = [asyncio.create_task(bus.call(ECHO, Ping(t))) for t in ("endless", *[""] * 200)]
+        endless = asyncio.create_task(bus.call(ECHO, Ping("endless")))
+        await begun.wait()
+        calls = [asyncio.create_task(bus.call(ECHO, Ping())) for _ in range(200)]
         await asyncio.sleep(0)
+        for _ in range(2 * backlog):
+            await bus.nats.flush()
         await server.drain(0.2)
-        await asyncio.sleep(0)
 
-    replies = await asyncio.gather(*calls, return_exceptions=True)
-    assert "the service is stopping" in str(replies[0])
-    assert all(r == Pong("done") or r.code is ErrorCode.UNAVAILABLE for r in replies[1:])
+    with pytest.raises(BusError, match="is stopping"):
+        await endless
+    for reply in await asyncio.gather(*calls, return_exceptions=True):
+        if backlog or reply != Pong("done"):
+            assert "is stopping" in str(reply) or reply.code is ErrorCode.UNAVAILABLE
+
+
+async def test_a_call_that_is_cancelled_as_its_reply_comes_ends_cancelled(bus):
+    async def handler(request):
+        (reply,) = bus.nats._resp_map.values()
+        reply.add_done_callback(lambda _: call.cancel())
+        return Pong("done")
+
+    await serve(bus, handler)
+    call = asyncio.create_task(bus.call(ECHO, Ping()))
+
+    with pytest.raises(asyncio.CancelledError):
+        await call
 
 
 async def test_a_failed_connection_names_the_address_and_not_the_password():

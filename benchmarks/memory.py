@@ -59,7 +59,8 @@ async def measure(minutes: float, pause: float, seed: int) -> Measured:
             for _ in range(_PARTS * _SAMPLES_A_PART):
                 await asyncio.sleep(60 * minutes / _PARTS / _SAMPLES_A_PART)
                 for name, taken in samples.items():
-                    taken.append(memory_mib(box.pid(name), "VmRSS"))
+                    # The kernel takes back the pages of idle code, which would hide growth.
+                    taken.append(memory_mib(box.pid(name), "RssAnon"))
         return Measured(users.census.binds, samples, list(logged(box, names, "repaired ")))
 
 
@@ -72,7 +73,7 @@ def main() -> int:
     minutes = arguments.minutes
     binds, samples, repairs = uvloop.run(measure(minutes, arguments.pause, arguments.seed))
     print(f"{binds:,} binds, and {len(repairs)} repairs of the ledger", *repairs, sep="\n")
-    print(f"Median resident MiB in each sixth of {minutes:g} minutes:")
+    print(f"Median resident MiB of data in each sixth of {minutes:g} minutes:")
     grew = False
     for name, taken in samples.items():
         medians = parts(taken)

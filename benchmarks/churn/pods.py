@@ -23,6 +23,7 @@ _WANTS = [
 _ENABLED_REPLICAS = 4
 # The fleet holds about 2.7 pods a card. Their number swings from under that to over it.
 _PODS_A_CARD = (1.8, 2.8)
+_PODS_A_CARD_IN_A_CROWD = 3.5
 _BINDS_A_SWING = 2000
 _SLACK = 64
 _MOST_WAITING = 160
@@ -33,6 +34,8 @@ _IDLE_SECONDS = 0.05
 
 class Pods:
     def __init__(self, kube: Kube, census: Census, tenants: Tenants, dice: random.Random) -> None:
+        self.crowd = False
+        """While it is set, far more pods are kept than fit."""
         self._kube = kube
         self._census = census
         self._tenants = tenants
@@ -85,7 +88,8 @@ class Pods:
         """How many more pods there should be."""
         (fewest, most), census = _PODS_A_CARD, self._census
         swing = abs(census.binds % _BINDS_A_SWING * 2 / _BINDS_A_SWING - 1)
-        return self._tenants.cards * (fewest + swing * (most - fewest)) - len(census.pods)
+        a_card = _PODS_A_CARD_IN_A_CROWD if self.crowd else fewest + swing * (most - fewest)
+        return self._tenants.cards * a_card - len(census.pods)
 
     async def _next_team(self) -> Team | None:
         if self._wanted() > 0:

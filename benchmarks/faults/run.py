@@ -30,6 +30,7 @@ from gpuweave.shared.kube.lease import LEASES
 
 _FAULTS_TO_A_PAUSE = 100
 _ROUNDS_AT_ONCE = 2
+_CROWDED_ROUNDS = 2
 _STUCK_SECONDS = 120
 _LAG_SECONDS = 10
 _REPAIRED = "repaired "
@@ -94,7 +95,9 @@ class _Run:
         room = asyncio.Semaphore(_ROUNDS_AT_ONCE)
         begun = self.outcome.faults
         async with self._users.gate.opened(), asyncio.TaskGroup() as tasks:
-            for faults in rounds:
+            for done, faults in enumerate(rounds):
+                # So that the pause judges many pods which have waited through faults.
+                self._users.pods.crowd = len(rounds) - done <= _CROWDED_ROUNDS
                 begun.update(fault.__name__ for fault in faults)
                 await self._until_binds(self._trial.binds * begun.total() // self._trial.faults)
                 await room.acquire()

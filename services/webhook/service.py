@@ -1,9 +1,6 @@
-"""The webhook's settings, and its HTTPS server."""
+"""The webhook's settings, and what it starts."""
 
-import asyncio
 from collections.abc import Callable
-from functools import partial
-from http import HTTPStatus
 from typing import Annotated
 
 from aiohttp import web
@@ -17,7 +14,8 @@ from gpuweave.services.webhook.keeper import CertificateKeeper
 from gpuweave.services.webhook.link import BusLink
 from gpuweave.services.webhook.lookups import Lookup
 from gpuweave.services.webhook.quotas import QuotaAnswers
-from gpuweave.services.webhook.review import Reviewer, read_review
+from gpuweave.services.webhook.review import Reviewer
+from gpuweave.services.webhook.server import ReviewServer
 from gpuweave.shared.api.meta import CONFIG_MAPS, ConfigMap
 from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
@@ -30,14 +28,7 @@ from gpuweave.shared.requests.profiles import QOS_LEVELS
 from gpuweave.shared.runner import Runtime, Service
 from gpuweave.shared.settings import Port, Settings
 
-# The API server calls this path for the pods of enrolled namespaces.
-ENROLLED_PATH = "/mutate/enrolled"
-
 _DAY = 24 * 3600
-# A review holds the pod twice at most, and the API server takes no body over 3 MiB.
-_LARGEST_REVIEW = 8 << 20
-_LONGEST_REVIEW_SECONDS = 10
-_LEAVING_SECONDS = 0.5
 _NAME_OR_EMPTY = Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$", max_length=253)
 
 
@@ -58,27 +49,6 @@ class WebhookSettings(Settings, frozen=True, kw_only=True):
         classes = {level: getattr(self, f"qos_{level}_class") for level in QOS_LEVELS}
         schedulers = frozenset(self.other_schedulers.replace(",", " ").split())
         return Defaults(self.runtime_class, classes, schedulers)
-
-
-def review_server(reviewer: Reviewer, is_leaving: Callable[[], bool] = lambda: False) -> web.Server:
-    """aiohttp's low-level server: a router would slow every review."""
-
-    async def mutate(call: web.BaseRequest) -> web.Response:
-        try:
-            request = read_review(await call.read())
-        except (ValueError, ConnectionError) as error:
-            text = f"expected an AdmissionReview: {error}\n"
-            return web.Response(status=HTTPStatus.BAD_REQUEST, text=text)
-        enrolled = call.path == ENROLLED_PATH
-        reply = await reviewer.review(request, enrolled, call.headers.get("traceparent"))
-        response = web.Response(body=reply, content_type="application/json")
-        if is_leaving():
-            response.force_close()
-        return response
-
-    loop = asyncio.get_running_loop()
-    calls = partial(web.BaseRequest, loop=loop, client_max_size=_LARGEST_REVIEW)
-    return web.Server(mutate, request_factory=calls, access_log=None)
 
 
 async def main(runtime: Runtime, settings: WebhookSettings) -> None:
@@ -120,21 +90,15 @@ async def _serve(runtime: Runtime, settings: WebhookSettings, gate: Gate) -> Non
     ).set_function(keeper.expires_at)
     await keeper.loaded.wait()
 
-    reviewer = Reviewer(gate, runtime.tracer, runtime.metrics)
-    server = review_server(reviewer, lambda: not runtime.is_ready)
-    runner = web.ServerRunner(server, shutdown_timeout=_LONGEST_REVIEW_SECONDS)
-    await runner.setup()
+    server = ReviewServer(Reviewer(gate, runtime.tracer, runtime.metrics))
+    await server.runner.setup()
     try:
-        await _listen(runner, keeper, settings)
+        await _listen(server.runner, keeper, settings)
         runtime.ready()
         await runtime.stopping()
-        # The API server does not repeat a review that meets a closing connection. So those that
-        # are in use are closed with a reply, and it opens the next to another replica.
-        for site in runner.sites:
-            await site.stop()
-        await asyncio.sleep(_LEAVING_SECONDS)
+        await server.leave()
     finally:
-        await runner.cleanup()
+        await server.runner.cleanup()
 
 
 async def _listen(

@@ -18,7 +18,7 @@ from gpuweave.services.webhook.gate import Gate
 from gpuweave.services.webhook.lookups import Lookup
 from gpuweave.services.webhook.quotas import QuotaAnswers
 from gpuweave.services.webhook.review import Reviewer
-from gpuweave.services.webhook.service import review_server
+from gpuweave.services.webhook.server import ReviewServer
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
@@ -35,19 +35,24 @@ def spans():
 
 
 @pytest.fixture
-async def client(spans):
+async def server(spans):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(spans))
     # These pods need neither the API server nor the bus.
     lookups = Lookup(None, None, PROFILES, WorkloadProfile), Lookup(None, None, GPU_POOLS, GpuPool)
     gate = Gate(Defaults("nvidia"), *lookups, QuotaAnswers(QuotaWatch(None), None), None)
     reviewer = Reviewer(gate, provider.get_tracer("test"), CollectorRegistry())
-    runner = web.ServerRunner(review_server(reviewer))
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    async with ClientSession(f"http://127.0.0.1:{runner.addresses[0][1]}") as client:
+    server = ReviewServer(reviewer)
+    await server.runner.setup()
+    await web.TCPSite(server.runner, "127.0.0.1", 0).start()
+    yield server
+    await server.runner.cleanup()
+
+
+@pytest.fixture
+async def client(server):
+    async with ClientSession(f"http://127.0.0.1:{server.runner.addresses[0][1]}") as client:
         yield client
-    await runner.cleanup()
 
 
 async def review(client, pod, headers=None):
@@ -72,6 +77,31 @@ async def test_a_caller_that_hangs_up_mid_review_is_no_fault(client, caplog):
 
     assert (await review(client, gpu_pod()))["allowed"]
     assert caplog.records == []
+
+
+async def test_a_webhook_that_leaves_ends_its_reviews_and_sends_other_callers_on(server, spans):
+    body = json.dumps({"request": {"uid": "u1", "object": gpu_pod()}}).encode()
+    head = b"POST /mutate HTTP/1.1\r\nHost: webhook\r\nContent-Length: %d\r\n\r\n" % len(body)
+    from_slow, slow = await asyncio.open_connection(*server.runner.addresses[0])
+    from_idle, idle = await asyncio.open_connection(*server.runner.addresses[0])
+    slow.write(head)
+    idle.write(head + body)
+    await from_idle.readuntil(b"}}")
+
+    leaving = asyncio.create_task(server.leave())
+    await asyncio.sleep(0.7)
+    slow.write(body)
+
+    assert (await from_slow.read()).startswith(b"HTTP/1.1 200")
+    farewell = await from_idle.readuntil(b"\r\n\r\n")
+    assert farewell.startswith(b"HTTP/1.1 503")
+    assert b"Retry-After: 0" in farewell
+    idle.write(head + body)
+    assert (await from_idle.read()).startswith(b"HTTP/1.1 503")
+    await leaving
+    assert len(spans.get_finished_spans()) == 2
+    slow.close()
+    idle.close()
 
 
 async def test_a_trace_on_the_pod_is_continued_and_kept(client, spans):

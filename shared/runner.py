@@ -26,7 +26,7 @@ from gpuweave.shared.telemetry import configure_logs, tracing
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 15
-_TRIM_SECONDS = 30
+_TRIM_SECONDS = 5
 
 
 class Runtime:
@@ -142,7 +142,10 @@ async def _run(service: Service[S], settings: S, tracer: Tracer) -> None:
 
 
 async def _return_free_memory() -> None:
-    """glibc keeps what closed connections and large lists have freed, unless it is asked."""
+    """glibc keeps what closed connections and large lists have freed, unless it is asked.
+
+    A fixed mmap threshold would free it too, but makes every TLS read slower.
+    """
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     while trim is not None:
         await asyncio.sleep(_TRIM_SECONDS)

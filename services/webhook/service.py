@@ -23,7 +23,6 @@ from gpuweave.shared.bus.access import service_access
 from gpuweave.shared.errors import GpuweaveError
 from gpuweave.shared.kube.client import Kube
 from gpuweave.shared.kube.informer import watch_one
-from gpuweave.shared.kube.quotas import QuotaWatch
 from gpuweave.shared.requests.profiles import QOS_LEVELS
 from gpuweave.shared.runner import Runtime, Service
 from gpuweave.shared.settings import Port, Settings
@@ -59,16 +58,17 @@ async def main(runtime: Runtime, settings: WebhookSettings) -> None:
 async def _gate(runtime: Runtime, settings: WebhookSettings, watches: Kube) -> Gate:
     link = BusLink(service_access(settings, "webhook"))
     profiles = Lookup(runtime.kube, watches, PROFILES, WorkloadProfile)
-    pools, quotas = Lookup(runtime.kube, watches, GPU_POOLS, GpuPool), QuotaWatch(watches)
+    pools = Lookup(runtime.kube, watches, GPU_POOLS, GpuPool)
+    quotas = QuotaAnswers(watches, link.bus)
     runtime.spawn("NATS", link.run())
     runtime.spawn("profile watch", profiles.informer.run())
     runtime.spawn("pool watch", pools.informer.run())
-    runtime.spawn("quota watch", quotas.informer.run())
+    runtime.spawn("quota watch", quotas.watch.informer.run())
     await profiles.informer.synced.wait()
     await pools.informer.synced.wait()
-    await quotas.informer.synced.wait()
+    await quotas.watch.informer.synced.wait()
     defaults = settings.defaults()._replace(caps=await _watch_caps(runtime, settings, watches))
-    return Gate(defaults, profiles, pools, QuotaAnswers(quotas, link.bus), link.bus)
+    return Gate(defaults, profiles, pools, quotas, link.bus)
 
 
 async def _watch_caps(runtime: Runtime, settings: Settings, watches: Kube) -> Callable[[], Caps]:

@@ -23,10 +23,10 @@ _WANTS = [
 _ENABLED_REPLICAS = 4
 # The fleet holds about 2.7 pods a card. Their number swings from under that to over it.
 _PODS_A_CARD = (1.8, 2.8)
-_PODS_A_CARD_IN_A_CROWD = 3.5
 _BINDS_A_SWING = 2000
 _SLACK = 64
 _MOST_WAITING = 160
+_WAITING_IN_A_CROWD = 150
 _LINGER_SECONDS = 0.5
 _PATIENCE_SECONDS = 30
 _IDLE_SECONDS = 0.05
@@ -35,7 +35,7 @@ _IDLE_SECONDS = 0.05
 class Pods:
     def __init__(self, kube: Kube, census: Census, tenants: Tenants, dice: random.Random) -> None:
         self.crowd = False
-        """While it is set, far more pods are kept than fit."""
+        """While it is set, pods are made until many wait."""
         self._kube = kube
         self._census = census
         self._tenants = tenants
@@ -87,9 +87,10 @@ class Pods:
     def _wanted(self) -> float:
         """How many more pods there should be."""
         (fewest, most), census = _PODS_A_CARD, self._census
+        if self.crowd:
+            return _WAITING_IN_A_CROWD - len(census.since["waiting"])
         swing = abs(census.binds % _BINDS_A_SWING * 2 / _BINDS_A_SWING - 1)
-        a_card = _PODS_A_CARD_IN_A_CROWD if self.crowd else fewest + swing * (most - fewest)
-        return self._tenants.cards * a_card - len(census.pods)
+        return self._tenants.cards * (fewest + swing * (most - fewest)) - len(census.pods)
 
     async def _next_team(self) -> Team | None:
         if self._wanted() > 0:

@@ -15,7 +15,7 @@ _ENROLLED_PATH = "/mutate/enrolled"
 # A review holds the pod twice at most, and the API server takes no body over 3 MiB.
 _LARGEST_REVIEW = 8 << 20
 _LONGEST_REVIEW_SECONDS = 10
-_HANDSHAKE_SECONDS = 0.5
+_HANDSHAKE_SECONDS = 1
 _HANG_UP_SECONDS = 3
 _ASK_ANOTHER = (
     b"HTTP/1.1 503 Service Unavailable\r\n"
@@ -33,7 +33,7 @@ class ReviewServer:
         self._server = web.Server(self._mutate, request_factory=calls, access_log=None)
         self.runner = web.ServerRunner(self._server, shutdown_timeout=0.1)
         self._reviewer = reviewer
-        self._under_way = 0
+        self._in_review: set[web.RequestHandler] = set()
         self._is_leaving = False
         self._has_left = False
 
@@ -45,11 +45,11 @@ class ReviewServer:
             await site.stop()
         self._is_leaving = True
         await asyncio.sleep(_HANDSHAKE_SECONDS)
-        await _until(lambda: not self._under_way, _LONGEST_REVIEW_SECONDS)
         self._has_left = True
-        for connection in self._server.connections:
-            if (link := connection.transport) and not link.is_closing():
+        for idle in set(self._server.connections) - self._in_review:
+            if (link := idle.transport) and not link.is_closing():
                 link.write(_ASK_ANOTHER)
+        await _until(lambda: not self._in_review, _LONGEST_REVIEW_SECONDS)
         await _until(lambda: not self._server.connections, _HANG_UP_SECONDS)
 
     async def _mutate(self, call: web.BaseRequest) -> web.Response:
@@ -58,11 +58,11 @@ class ReviewServer:
             response = web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
             response.headers["Retry-After"] = "0"
         else:
-            self._under_way += 1
+            self._in_review.add(call.protocol)
             try:
                 response = await self._review(call)
             finally:
-                self._under_way -= 1
+                self._in_review.remove(call.protocol)
         if self._is_leaving:
             response.force_close()
         return response

@@ -138,6 +138,9 @@ class BusServer:
                 self._answered.labels(endpoint.name, ErrorCode.TOO_LARGE).inc()
                 await bus.send(reply, _TOO_LARGE)
                 return
+            if self._turns.is_finished:
+                await bus.send(reply, _STOPPING)
+                return
             caller, most = _own_caller(reply) if heard == subject else _integrator(heard)
             if most_at_once:
                 caller, most = f"{caller} {endpoint.name}", most_at_once
@@ -161,12 +164,8 @@ class BusServer:
         for subscription in self._subscriptions:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
-        # What the server sent before it heard of that must still be answered. nats-py sends its
-        # PING ahead of what it has buffered, so only the second round trip shows that all is in.
-        with suppress(nats.errors.Error):
-            for bus in self._listening * 2:
-                if bus.nats.is_connected:
-                    await bus.nats.flush(1)
+        # What the server sent before it heard of that must still be answered.
+        await asyncio.gather(*map(_hear_out, self._listening))
         for received in await self._turns.finish(seconds):
             await received.bus.send(received.reply, _STOPPING)
 
@@ -202,6 +201,15 @@ class BusServer:
             span.end()
         self._answered.labels(name, code).inc()
         await received.bus.send(received.reply, body, trace_headers() if sampled else None)
+
+
+async def _hear_out(bus: Bus) -> None:
+    # nats-py sends its PING ahead of what it has buffered, so only the second round trip shows
+    # that all is in.
+    with suppress(nats.errors.Error):
+        for _ in range(2):
+            if bus.nats.is_connected:
+                await bus.nats.flush(1)
 
 
 @cache

@@ -43,6 +43,8 @@ async def _no_rest(_: float) -> None:
 class Turns(Generic[T]):
     def __init__(self, run: Callable[[T, float], Awaitable[None]], rest: Rest | None) -> None:
         """`run` is also given the seconds that the request has waited."""
+        self.is_finished = False
+        """From then on, offer nothing."""
         self._run = run
         self._rest = rest or _no_rest
         self._lanes: dict[Hashable, _Lane[T]] = {}
@@ -72,6 +74,7 @@ class Turns(Generic[T]):
         deadline = time.monotonic() + seconds
         while self._tasks and (left := deadline - time.monotonic()) > 0:
             await asyncio.wait(self._tasks, timeout=left)
+        self.is_finished = True
         left_over = [request for lane in self._lanes.values() for *_, request in lane.waiting]
         for lane in self._lanes.values():
             lane.waiting.clear()

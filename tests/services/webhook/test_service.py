@@ -22,7 +22,6 @@ from gpuweave.services.webhook.server import ReviewServer
 from gpuweave.shared.api import names
 from gpuweave.shared.api.pool import GPU_POOLS, GpuPool
 from gpuweave.shared.api.profile import PROFILES, WorkloadProfile
-from gpuweave.shared.kube.quotas import QuotaWatch
 from tests.services.webhook.manifests import gpu_pod, manifest
 
 ON_POD = f"00-{'a' * 32}-{'1' * 16}-01"
@@ -40,7 +39,7 @@ async def server(spans):
     provider.add_span_processor(SimpleSpanProcessor(spans))
     # These pods need neither the API server nor the bus.
     lookups = Lookup(None, None, PROFILES, WorkloadProfile), Lookup(None, None, GPU_POOLS, GpuPool)
-    gate = Gate(Defaults("nvidia"), *lookups, QuotaAnswers(QuotaWatch(None), None), None)
+    gate = Gate(Defaults("nvidia"), *lookups, QuotaAnswers(None, None), None)
     reviewer = Reviewer(gate, provider.get_tracer("test"), CollectorRegistry())
     server = ReviewServer(reviewer)
     await server.runner.setup()
@@ -89,15 +88,14 @@ async def test_a_webhook_that_leaves_ends_its_reviews_and_sends_other_callers_on
     await from_idle.readuntil(b"}}")
 
     leaving = asyncio.create_task(server.leave())
-    await asyncio.sleep(0.7)
-    slow.write(body)
 
-    assert (await from_slow.read()).startswith(b"HTTP/1.1 200")
     farewell = await from_idle.readuntil(b"\r\n\r\n")
     assert farewell.startswith(b"HTTP/1.1 503")
     assert b"Retry-After: 0" in farewell
     idle.write(head + body)
     assert (await from_idle.read()).startswith(b"HTTP/1.1 503")
+    slow.write(body)
+    assert (await from_slow.read()).startswith(b"HTTP/1.1 200")
     await leaving
     assert len(spans.get_finished_spans()) == 2
     slow.close()

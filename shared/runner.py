@@ -6,6 +6,7 @@ import ctypes
 import gc
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any, Generic
 import uvloop
 from aiohttp import web
 from opentelemetry.trace import Tracer
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 
 from gpuweave.shared.errors import GpuweaveError
@@ -42,6 +43,9 @@ class Runtime:
         self._stop = asyncio.Event()
         self._winds_down = False
         ProcessCollector(registry=self.metrics)
+        Gauge(
+            "gpuweave_python_blocks", "Python's live blocks of memory.", registry=self.metrics
+        ).set_function(sys.getallocatedblocks)
 
     def spawn(self, name: str, loop: Coroutine[Any, Any, object]) -> None:
         """Runs `loop` until the service's main returns. If it ends first, the process fails."""

@@ -53,7 +53,7 @@ async def world(pair):
 
 async def stored(world, node="n1"):
     try:
-        async with world.bucket("gpu-allocator", BUCKET) as bucket:
+        async with world.written_bucket("gpu-allocator", BUCKET) as bucket:
             entry = await bucket.get(node_key(node))
     except StoreUnavailable:
         return None

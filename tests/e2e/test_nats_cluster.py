@@ -65,7 +65,7 @@ async def give_back(world, id_):
 
 async def stored_ids(world, service):
     try:
-        async with world.bucket(service, KEEPERS[service][0]) as bucket:
+        async with world.written_bucket(service, KEEPERS[service][0]) as bucket:
             entries = [await bucket.get(key) for key in await bucket.keys()]
     except StoreUnavailable:
         return None

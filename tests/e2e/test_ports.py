@@ -149,7 +149,7 @@ async def test_claims_outlive_a_wiped_store_and_then_their_leader(world, ranges)
 
     async def rewritten():
         try:
-            async with world.bucket(PORTS, f"gpuweave-{PORTS}") as bucket:
+            async with world.written_bucket(PORTS, f"gpuweave-{PORTS}") as bucket:
                 return await bucket.keys()
         except StoreUnavailable:
             return None

@@ -17,7 +17,7 @@ from gpuweave.shared.api.meta import Kind
 from gpuweave.shared.api.node import NODES
 from gpuweave.shared.api.pod import PODS
 from gpuweave.shared.bus.client import Bus
-from gpuweave.shared.bus.kv import Bucket
+from gpuweave.shared.bus.kv import Bucket, StoreUnavailable
 from gpuweave.shared.kube.client import Conflict, Kube, NotFound
 from tests.support.builders import manifest
 
@@ -156,6 +156,16 @@ class World:
         """With the credentials of the service that owns it."""
         async with await Bus.connect(self.sandbox.service_bus_access(service), "test") as bus:
             yield Bucket(bus, name)
+
+    @asynccontextmanager
+    async def written_bucket(self, service, name):
+        """For polling after a wipe: nats-server 2.9 crashes on a read of a half-made bucket."""
+        async with self.bucket(service, name) as bucket:
+            with bucket._translated():
+                state = await bucket._state()
+            if not state.last_seq:
+                raise StoreUnavailable(f"nothing is written to {name} yet")
+            yield bucket
 
     async def wipe_store(self):
         await self.sandbox.stop("nats", kill=True)

@@ -22,7 +22,7 @@ _REPLICAS = 2
 _SAMPLES_A_PART = 20
 _PARTS = 6
 # Each TLS connection has a buffer of 256 KiB, which becomes resident only by and by.
-_MOST_GROWTH_IN_MIB = 0.1
+_MOST_RESIDENT_GROWTH = 0.1
 _FEWEST_BINDS_A_MINUTE = 60
 
 
@@ -97,7 +97,7 @@ def main() -> int:
     minutes = arguments.minutes
     binds, mib, blocks, repairs = uvloop.run(measure(minutes, arguments.pause, arguments.seed))
     print(f"{binds:,} binds, and {len(repairs)} repairs of the ledger", *repairs, sep="\n")
-    grew = _report("resident MiB of data", mib) > _MOST_GROWTH_IN_MIB
+    grew = _report("resident MiB of data", mib) > _MOST_RESIDENT_GROWTH
     # Not judged: it includes Python's free lists and our bounded caches, which fill slowly.
     _report("thousands of Python's blocks", blocks)
     return grew or bool(repairs) or binds < _FEWEST_BINDS_A_MINUTE * minutes

@@ -44,7 +44,7 @@ class Runtime:
         self._winds_down = False
         ProcessCollector(registry=self.metrics)
         Gauge(
-            "gpuweave_python_blocks", "Python's live blocks of memory.", registry=self.metrics
+            "gpuweave_python_blocks", "Python's allocated blocks.", registry=self.metrics
         ).set_function(sys.getallocatedblocks)
 
     def spawn(self, name: str, loop: Coroutine[Any, Any, object]) -> None:

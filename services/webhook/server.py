@@ -31,7 +31,7 @@ class ReviewServer:
             web.BaseRequest, loop=asyncio.get_running_loop(), client_max_size=_LARGEST_REVIEW
         )
         self._server = web.Server(self._mutate, request_factory=calls, access_log=None)
-        self.runner = web.ServerRunner(self._server, shutdown_timeout=0.1)
+        self.runner = web.ServerRunner(self._server, shutdown_timeout=_LONGEST_REVIEW_SECONDS)
         self._reviewer = reviewer
         self._in_review: set[web.RequestHandler] = set()
         self._is_leaving = False
